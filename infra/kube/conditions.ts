@@ -8,7 +8,7 @@ import { library as regex } from "../../shared/languages/cel/library/regex.ts";
 import { attempt, type Evaluate } from "../../shared/languages/cel/macros.ts";
 import { parseCel } from "../../shared/languages/cel/parser.ts";
 import { CelError, fail } from "../../shared/languages/cel/values.ts";
-import { resetBudget } from "../../shared/values/budget.ts";
+import { withOwnBudget } from "../../shared/values/budget.ts";
 import { getOrInsert } from "../../shared/values/collections.ts";
 import { own } from "../../shared/values/json.ts";
 
@@ -66,9 +66,8 @@ export function evaluateConditions(
 }
 
 function valueOf({ expression }: Condition, request: AdmissionRequest): unknown {
-  resetBudget();
   try {
-    return attempt(compileCondition(expression), request);
+    return withOwnBudget(() => attempt(compileCondition(expression), request));
   } catch (error) {
     return new CelError(
       error instanceof SourceError ? `${NOT_COMPILED}: ${error.message}` : (error as Error).message,

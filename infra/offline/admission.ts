@@ -12,6 +12,7 @@ import { Engine, type Decide } from "../../shared/admission/engine.ts";
 import type { Handler } from "../../shared/admission/handler.ts";
 import type { Lookups } from "../../shared/admission/lookups.ts";
 import { excludedBy } from "../../shared/admission/match.ts";
+import { ReviewBudget } from "../../shared/admission/review-budget.ts";
 import { dutyId, parseAddress } from "../../shared/http/addresses.ts";
 import type { LabelSelector, UnknownObject } from "../../shared/kubernetes/objects.ts";
 import type { AdmissionRequest, ReviewedObject } from "../../shared/kubernetes/review.ts";
@@ -167,6 +168,7 @@ export class OfflineAdmission {
       request,
       cluster: this.#cluster,
       deadline,
+      budget: new ReviewBudget(),
       lookups: this.#lookups,
       annotations: [],
       onSkip: trace?.skipped,

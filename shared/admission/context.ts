@@ -10,6 +10,7 @@ import { HandlerError } from "../values/errors.ts";
 import type { Cluster } from "./config.ts";
 import type { Duty } from "./contract.ts";
 import type { Caller, Facts, FetchJson, Lookups, Needs } from "./lookups.ts";
+import type { ReviewBudget } from "./review-budget.ts";
 
 /** The second argument of every handler. */
 export interface Context<T = ReviewedObject> {
@@ -39,6 +40,7 @@ export interface Review {
   cluster: Cluster;
   /** When the answer must leave for the API server still to be waiting. */
   deadline: number;
+  budget: ReviewBudget;
   lookups: Lookups;
   /** For a host that drops a request's unfinished work when the request ends. */
   keepAlive?: Caller["keepAlive"];
@@ -58,6 +60,9 @@ export function usableMs(timeoutSeconds: number): number {
   return timeoutSeconds * 1000 - Math.min(timeoutSeconds * 200, 500);
 }
 
+/** How much of the remaining steps a fail-open handler may take. If it took all, the others would be skipped too. */
+const FAIL_OPEN_SHARE = 0.5;
+
 /** One call of one handler. What few handlers use is created on first use. */
 export class Call implements Context, Caller {
   readonly operation: Operation;
@@ -71,6 +76,7 @@ export class Call implements Context, Caller {
   readonly #duty: Duty;
   #controller: AbortController | undefined;
   #deadline: number | undefined;
+  #steps: number | undefined;
 
   constructor(duty: Duty, review: Review) {
     const { request } = review;
@@ -126,6 +132,20 @@ export class Call implements Context, Caller {
 
   keepAlive(work: Promise<unknown>): void {
     this.#review.keepAlive?.(work);
+  }
+
+  /** Runs a synchronous stretch of the handler's work, at the review's expense. */
+  metered<T>(work: () => T): T {
+    const { failurePolicy } = this.#duty;
+    const budget = this.#review.budget.of(failurePolicy);
+    if (failurePolicy === "Fail") return budget.pay(work);
+    const before = budget.left;
+    this.#steps ??= before * FAIL_OPEN_SHARE;
+    try {
+      return budget.pay(work, this.#steps);
+    } finally {
+      this.#steps -= before - budget.left;
+    }
   }
 
   /** The handler covers the request, but a condition or an exception spares it. */

@@ -1,4 +1,5 @@
 import type { ReviewedObject } from "../kubernetes/review.ts";
+import { isExhaustion } from "../values/budget.ts";
 import { describeError, framesOf, summarizeError } from "../values/errors.ts";
 import type { Duty } from "./contract.ts";
 
@@ -11,6 +12,8 @@ export interface Finding {
   path?: string;
   /** Set when the handler broke rather than objected: the cause, free of object contents. */
   error?: string;
+  /** The error is that a limit was passed, which whoever wrote the object can bring about. */
+  isPastLimit?: true;
   /** Where it crashed, for the log. */
   frames?: string[];
   /** Set when one of the config's exceptions excused it. */
@@ -40,6 +43,7 @@ export function errorFinding({ handler, mode, failurePolicy }: Duty, error: unkn
     message: `${outcome}: ${describeError(error)}`,
     error: summarizeError(error),
     frames: framesOf(error),
+    ...(isExhaustion(error) && { isPastLimit: true }),
   };
 }
 

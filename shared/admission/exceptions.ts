@@ -2,7 +2,7 @@ import { formatImage, parseImage } from "../kubernetes/images.ts";
 import type { Pod } from "../kubernetes/objects.ts";
 import { imagesOf, TEMPLATE_PATHS, templateOf, type WorkloadKind } from "../kubernetes/pods.ts";
 import { namespaceInScope, subjectOf, type AdmissionRequest } from "../kubernetes/review.ts";
-import { resetBudget } from "../values/budget.ts";
+import { isExhaustion, spend } from "../values/budget.ts";
 import { groupBy } from "../values/collections.ts";
 import { valueAt, withValue } from "../values/json.ts";
 import { wildcardMatches } from "../values/wildcard.ts";
@@ -34,7 +34,6 @@ export interface PlacedException extends Exception {
 }
 
 function allows(patterns: Patterns | undefined, ...texts: (string | undefined)[]): boolean {
-  resetBudget();
   return (
     patterns === undefined ||
     [patterns]
@@ -74,14 +73,22 @@ export interface PodImages {
   added: readonly Image[];
 }
 
+/** One that excuses the request whatever its images are. */
+export function findWholeException(
+  exceptions: readonly PlacedException[],
+  request: AdmissionRequest,
+): PlacedException | undefined {
+  return exceptions.find((one) => one.image === undefined && holds(one, request));
+}
+
 export function findExcuse(
   exceptions: readonly PlacedException[],
   request: AdmissionRequest,
   inPods?: PodImages,
 ): Excuse | undefined {
-  const holding = exceptions.filter((exception) => holds(exception, request));
-  const whole = holding.find(({ image }) => image === undefined);
+  const whole = findWholeException(exceptions, request);
   if (whole) return { exception: whole };
+  const holding = exceptions.filter((one) => one.image !== undefined && holds(one, request));
   if (holding.length === 0) return undefined;
   const excusing = (written: Image): PlacedException | undefined =>
     holding.find(({ image: patterns = [] }) =>
@@ -89,7 +96,8 @@ export function findExcuse(
     );
   try {
     return excuseImages(request, excusing, inPods?.added);
-  } catch {
+  } catch (error) {
+    if (isExhaustion(error)) throw error;
     // A custom resource may share a workload's kind but not its shape. What cannot be read is not excused.
     return undefined;
   }
@@ -148,12 +156,15 @@ function withoutImages(pod: Pod, isExcused: (image: Image) => unknown): Pod {
   return rest;
 }
 
+const STEPS_TO_READ_IMAGE = 40;
+
 /**
  * A pattern is read as an image is: one that names no registry is about Docker Hub, and one without a slash
  * about its official images. The registry is matched on its own, so that no `*` reaches from a host into a
  * path, or the reverse.
  */
 function allowsImage(patterns: Patterns, image: Image): boolean {
+  spend(STEPS_TO_READ_IMAGE);
   const parsed = parseImage(image);
   if (!parsed) return false;
   const path = formatImage(parsed).slice(`${parsed.registry}/`.length);

@@ -96,14 +96,17 @@ async function runInTurn(
       // An object selector sees the labels that earlier mutators set, as it would in a webhook of its own.
       if (excludedBy(handler.match, handler.match.objectSelector ? { ...request, object } : request))
         continue;
-      const excuse = duty.exceptions && findExcuse(duty.exceptions, { ...request, object });
-      if (excuse?.exception && !excuse.remainder) {
-        mutation.findings.push(excused({ handler: handler.name, message: "was not run" }, excuse.exception));
-        continue;
-      }
       try {
         const call = new Call(duty, review);
-        const result = handler.rewrite(object, call);
+        const { exceptions } = duty;
+        const excuse = exceptions && call.metered(() => findExcuse(exceptions, { ...request, object }));
+        if (excuse?.exception && !excuse.remainder) {
+          mutation.findings.push(
+            excused({ handler: handler.name, message: "was not run" }, excuse.exception),
+          );
+          continue;
+        }
+        const result = call.metered(() => handler.rewrite(object, call));
         const after = isPending(result)
           ? await call.settle(result, duty === duties.at(-1) ? 1 : SHARE_BEFORE_OTHERS)
           : result;

@@ -4,6 +4,7 @@
 import { isAboutNamespace, type AdmissionRequest, type ReviewedObject } from "../kubernetes/review.ts";
 import { objectSelectorMatches, selectorMatches } from "../kubernetes/selectors.ts";
 import type { Awaitable } from "../values/awaitable.ts";
+import { isExhaustion } from "../values/budget.ts";
 import { formatPath, isRecord, jsonEqual, own, valueAt, withValue, type Path } from "../values/json.ts";
 import type { Match, Violation } from "./handler.ts";
 
@@ -86,7 +87,9 @@ async function tally(judge: Judge, request: AdmissionRequest): Promise<Tally> {
   const counts: Tally = new Map();
   try {
     for (const key of (await judge(request)).map(identity)) counts.set(key, (counts.get(key) ?? 0) + 1);
-  } catch {
+  } catch (error) {
+    // Unless it is known what the update's own entries cause, nothing can be excused.
+    if (isExhaustion(error)) throw error;
     // A validator that breaks has shown no violation to be old.
   }
   return counts;

@@ -5,7 +5,7 @@ import { deepFreeze } from "../values/freeze.ts";
 import { Call, type Review } from "./context.ts";
 import type { Duty } from "./contract.ts";
 import { errorFinding, type Decision, type Finding } from "./decision.ts";
-import { excused, findExcuse, type Excuse } from "./exceptions.ts";
+import { excused, findExcuse, findWholeException, type Excuse, type PlacedException } from "./exceptions.ts";
 import type { Mutator, Validator, Violation } from "./handler.ts";
 import { excludedBy, type DutyIndex } from "./match.ts";
 import { podImages, templateReview, type TemplateReview } from "./templates.ts";
@@ -62,14 +62,30 @@ function judge(
   mutators: DutyIndex<Mutator>,
 ): Awaitable<readonly Finding[]> {
   if (excludedBy(duty.handler.match, review.request)) return NOTHING;
+  const { exceptions } = duty;
+  if (!exceptions) return findingsOf(duty, review);
+  const whole = findWholeException(exceptions, review.request);
+  if (whole) return whollyExcused(duty, review, whole);
   const findings = findingsOf(duty, review);
   // A handler may pass an update because the old object broke it too, though only in a container that is excused.
-  const isSettled = !duty.exceptions || (findings === NOTHING && review.request.operation !== "UPDATE");
-  return isSettled ? findings : withExceptions(duty, review, mutators, findings);
+  if (findings === NOTHING && review.request.operation !== "UPDATE") return findings;
+  return withImagesExcused(duty, review, mutators, findings).catch((error: unknown) => [
+    errorFinding(duty, error),
+  ]);
+}
+
+/** The handler runs only to record what was excused, so it must not spend the steps of those that can refuse. */
+async function whollyExcused(
+  duty: Duty<Validator>,
+  review: Review,
+  exception: PlacedException,
+): Promise<readonly Finding[]> {
+  const findings = await findingsOf({ ...duty, failurePolicy: "Ignore" }, review);
+  return findings.map((finding) => excused(finding, exception));
 }
 
 /** Where only some containers are excused, the rest are judged again: a handler may have stopped at its first violation. */
-async function withExceptions(
+async function withImagesExcused(
   duty: Duty<Validator>,
   review: Review,
   mutators: DutyIndex<Mutator>,
@@ -77,12 +93,9 @@ async function withExceptions(
 ): Promise<readonly Finding[]> {
   const findings = await pending;
   const exceptions = duty.exceptions ?? [];
-  const namesImages = exceptions.some(({ image }) => image !== undefined);
-  const excuse = findExcuse(
-    exceptions,
-    review.request,
-    namesImages ? await podImages(review, mutators) : undefined,
-  );
+  if (exceptions.every(({ image }) => image === undefined)) return findings;
+  const images = await podImages(review, mutators);
+  const excuse = new Call(duty, review).metered(() => findExcuse(exceptions, review.request, images));
   if (!excuse) return findings;
   const { exception } = excuse;
   const standing = await findingsBeyond(excuse, duty, review);
@@ -107,7 +120,7 @@ async function findingsBeyond(
   // It may have passed the update for what the old object already did, which only its exception allowed.
   const creation = { ...remainder, operation: "CREATE" as const, oldObject: null };
   const asNew = await findingsOf(duty, { ...review, request: creation });
-  return asNew.filter(({ error }) => error === undefined);
+  return asNew.filter(({ error, isPastLimit }) => error === undefined || isPastLimit);
 }
 
 function messagesOf(findings: readonly Finding[]): Set<string> {
@@ -155,7 +168,7 @@ function violationsOf(duty: Duty<Validator>, review: Review): Awaitable<readonly
   // No validator may see another's edit.
   if (!duty.handler.neverEdits && !Object.isFrozen(review.request)) deepFreeze(review.request);
   const call = new Call(duty, review);
-  const result = duty.handler.validate(subjectOf(review.request), call);
+  const result = call.metered(() => duty.handler.validate(subjectOf(review.request), call));
   return isPending(result) ? call.settle(result).then(asViolations) : asViolations(result);
 }
 

@@ -5,6 +5,7 @@ import { usableMs } from "../admission/context.ts";
 import type { Decision } from "../admission/decision.ts";
 import type { Phase } from "../admission/engine.ts";
 import type { Handler } from "../admission/handler.ts";
+import { ReviewBudget } from "../admission/review-budget.ts";
 import type { FactStore } from "../lookups/store.ts";
 import { isPending, type Awaitable } from "../values/awaitable.ts";
 import { framesOf, summarizeError } from "../values/errors.ts";
@@ -109,7 +110,7 @@ export function createApp(config: Config, host: Host): App {
 
   async function review(c: Exchange, phase: Phase): Promise<Response> {
     const startedAt = performance.now();
-    const deadline = startedAt + usableMs(timeoutOf(c.req.url));
+    const timeoutSeconds = timeoutOf(c.req.url);
     if (!isUsableSecret(c.env.POSTERN_SECRET)) return withoutSecret(c);
 
     const { cluster: name = "", token = "", ids = "" } = c.req.param();
@@ -127,7 +128,8 @@ export function createApp(config: Config, host: Host): App {
     const review = {
       request,
       cluster: member.cluster,
-      deadline,
+      deadline: startedAt + usableMs(timeoutSeconds),
+      budget: new ReviewBudget(startedAt + timeoutSeconds * 1000),
       lookups: environmentOf(c).lookups,
       keepAlive: (work: Promise<unknown>) => host.keepAlive?.(c, work),
       annotations: [],

@@ -1,16 +1,16 @@
 /**
- * Evaluation is bounded by steps, since a Worker's clock stands still while it computes. One counter
- * serves all, because evaluation is synchronous.
+ * Evaluation is bounded by steps, since a Worker's clock stands still while it computes. A step is about as
+ * much work as one turn of a CEL macro, and whatever costs more pays several.
  */
 export const MAX_STEPS = 10_000_000;
 
-let remaining = MAX_STEPS;
+const STEPS_BETWEEN_CLOCK_READS = 100_000;
 
 /** Any limit was passed: that of the steps, unless the summary names another. */
 export class BudgetExceeded extends Error {
   readonly summary: string;
 
-  constructor(summary: string = `evaluation passed its budget of ${MAX_STEPS} steps`) {
+  constructor(summary: string = `the review passed its budget of ${MAX_STEPS} steps`) {
     super(summary);
     this.summary = summary;
   }
@@ -33,14 +33,80 @@ export function limitLength(text: string, most: number, what: string): void {
   if (text.length > most) throw new BudgetExceeded(`${what} is longer than ${most} characters`);
 }
 
-export function resetBudget(): void {
-  remaining = MAX_STEPS;
+/** Steps for many pieces of work to draw on. Each piece is synchronous, so one budget pays at a time. */
+export class Budget {
+  #left: number;
+  /** What the present work may not touch. */
+  #floor = 0;
+  /** The next point at which there is more to do than to count. */
+  #checkpoint = 0;
+  readonly #uselessAt: number;
+
+  /** After `uselessAt`, a time of `performance.now()`, nobody waits for the result. */
+  constructor(steps: number = MAX_STEPS, uselessAt: number = Infinity) {
+    this.#left = steps;
+    this.#uselessAt = uselessAt;
+  }
+
+  get left(): number {
+    return this.#left;
+  }
+
+  /** What the present work may still spend. */
+  get available(): number {
+    return this.#left - this.#floor;
+  }
+
+  /** Pays at most `most` for what `work` spends until it returns. What it does after an `await` is not counted. */
+  pay<T>(work: () => T, most: number = this.#left): T {
+    if (payer === this) return work();
+    if (this.#left < 1) throw new BudgetExceeded(`the review had used up its budget of ${MAX_STEPS} steps`);
+    this.#floor = most < this.#left ? this.#left - most : 0;
+    this.#check();
+    const outer = payer;
+    // oxlint-disable-next-line typescript/no-this-alias
+    payer = this;
+    try {
+      return work();
+    } finally {
+      payer = outer;
+    }
+  }
+
+  spend(steps: number): void {
+    if ((this.#left -= steps) < this.#checkpoint) this.#check();
+  }
+
+  #check(): void {
+    if (this.#left < this.#floor) {
+      // Work is paid for in advance, so what was overdrawn is never done.
+      this.#left = this.#checkpoint = this.#floor;
+      throw this.#floor === 0
+        ? new BudgetExceeded()
+        : new BudgetExceeded(`it passed its share of the review's budget of ${MAX_STEPS} steps`);
+    }
+    if (this.#uselessAt !== Infinity && performance.now() > this.#uselessAt)
+      throw new BudgetExceeded("the API server has stopped waiting");
+    this.#checkpoint = Math.max(this.#floor, this.#left - STEPS_BETWEEN_CLOCK_READS);
+  }
+}
+
+/** Outside `pay` nothing is counted, so that no work is ever charged to another review. */
+let payer = new Budget(Infinity);
+
+/** Bounds work that is no part of a review. */
+export function withOwnBudget<T>(work: () => T): T {
+  return new Budget().pay(work);
+}
+
+/** For an evaluator that counts for itself, and then spends what it used. Infinite where nothing is counted. */
+export function stepsLeft(): number {
+  return payer.available;
 }
 
 /** Pays for work before it is done. No operator absorbs running out. */
 export function spend(steps: number): void {
-  remaining -= steps;
-  if (remaining < 0) throw new BudgetExceeded();
+  payer.spend(steps);
 }
 
 /** Characters are copied and compared many to a step. */

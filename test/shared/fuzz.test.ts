@@ -12,7 +12,7 @@ import { BASE_LIBRARIES } from "../../shared/languages/cel/library/index.ts";
 import { library as regex } from "../../shared/languages/cel/library/regex.ts";
 import { parseCel } from "../../shared/languages/cel/parser.ts";
 import { CelError } from "../../shared/languages/cel/values.ts";
-import { BudgetExceeded, resetBudget } from "../../shared/values/budget.ts";
+import { BudgetExceeded, withOwnBudget } from "../../shared/values/budget.ts";
 import { diff } from "../../shared/values/diff.ts";
 import { applyPatch } from "../../shared/values/json-patch.ts";
 import { reviewOf, testApp } from "../support/app.ts";
@@ -45,8 +45,7 @@ function crashesOfCel(sources) {
   const crashes = new Map();
   for (const source of sources) {
     try {
-      resetBudget();
-      compileCel(parseCel(source), { functions, variable })({});
+      withOwnBudget(() => compileCel(parseCel(source), { functions, variable })({}));
     } catch (error) {
       if (![SourceError, CelError, BudgetExceeded].some((type) => error instanceof type))
         crashes.set(String(error), source);

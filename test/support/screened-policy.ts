@@ -8,6 +8,7 @@ import { NOWHERE } from "../../infra/manifests/webhooks.ts";
 import { objectFacts } from "../../infra/offline/facts.ts";
 import { findCluster } from "../../shared/admission/config.ts";
 import { Engine, phaseOf } from "../../shared/admission/engine.ts";
+import { ReviewBudget } from "../../shared/admission/review-budget.ts";
 import { ruleMatches } from "../../shared/kubernetes/rules.ts";
 import { createLookups } from "../../shared/lookups/lookups.ts";
 import { unique } from "../../shared/values/collections.ts";
@@ -52,7 +53,14 @@ export class ScreenedPolicy {
     const { cluster, lookups } = this;
     const annotations = [];
     const deadline = performance.now() + 30_000;
-    const { findings, object } = await this.decide({ request, cluster, lookups, deadline, annotations });
+    const { findings, object } = await this.decide({
+      request,
+      cluster,
+      lookups,
+      deadline,
+      budget: new ReviewBudget(),
+      annotations,
+    });
     return {
       isQuiet:
         findings.length + annotations.length === 0 && jsonEqual(object ?? null, request.object ?? null),

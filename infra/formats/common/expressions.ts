@@ -12,7 +12,7 @@ import {
 import { matches } from "../../../shared/languages/cel/library/regex.ts";
 import { parseCel } from "../../../shared/languages/cel/parser.ts";
 import type { CelError } from "../../../shared/languages/cel/values.ts";
-import { resetBudget } from "../../../shared/values/budget.ts";
+import { withOwnBudget } from "../../../shared/values/budget.ts";
 import type { Path } from "../../../shared/values/json.ts";
 import { formatPlace } from "../../base/yaml/read.ts";
 import { COMMON_MODULES, valuesOf } from "./modules.ts";
@@ -182,9 +182,8 @@ function textOf(expression: Expression | undefined): string | undefined {
 }
 
 function requireValidPattern({ at }: Call, pattern: Expression | undefined): void {
-  resetBudget();
   try {
-    matches("", textOf(pattern) ?? "");
+    withOwnBudget(() => matches("", textOf(pattern) ?? ""));
   } catch (error) {
     throw new SourceError((error as CelError).message, at);
   }

@@ -1,7 +1,7 @@
 // Does to a constraint's parameters what the API server would: defaults, checks and prunes them.
 
 import { matches } from "../../../shared/languages/cel/library/regex.ts";
-import { resetBudget } from "../../../shared/values/budget.ts";
+import { withOwnBudget } from "../../../shared/values/budget.ts";
 import { stringifyJson } from "../../../shared/values/json-text.ts";
 import {
   formatPath,
@@ -102,11 +102,11 @@ function findMistake(schema: Schema, value: unknown): string | undefined {
   const most = schema[`max${unit}`];
   if (size < least) return `its size must be at least ${least}`;
   if (most !== undefined && size > most) return `its size must be at most ${most}`;
-  if (typeof value !== "string" || schema.pattern === undefined) return undefined;
-  resetBudget();
+  const { pattern } = schema;
+  if (typeof value !== "string" || pattern === undefined) return undefined;
   try {
-    return matches(value, schema.pattern) ? undefined : `must match ${schema.pattern}`;
+    return withOwnBudget(() => matches(value, pattern)) ? undefined : `must match ${pattern}`;
   } catch {
-    return `the template's pattern ${schema.pattern} is not valid`;
+    return `the template's pattern ${pattern} is not valid`;
   }
 }

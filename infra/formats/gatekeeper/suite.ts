@@ -8,13 +8,14 @@ import { dutiesOf } from "../../../shared/admission/contract.ts";
 import type { Validator } from "../../../shared/admission/handler.ts";
 import type { Facts, Lookups } from "../../../shared/admission/lookups.ts";
 import { excludedBy } from "../../../shared/admission/match.ts";
+import { ReviewBudget } from "../../../shared/admission/review-budget.ts";
 import type { ConstraintBody } from "../../../shared/formats/gatekeeper/format.ts";
 import { meetsCriteria } from "../../../shared/formats/gatekeeper/match.ts";
 import { groupOf, type UnknownObject } from "../../../shared/kubernetes/objects.ts";
 import { subjectOf, type AdmissionRequest } from "../../../shared/kubernetes/review.ts";
 import { selectorMatches } from "../../../shared/kubernetes/selectors.ts";
 import { matches } from "../../../shared/languages/cel/library/regex.ts";
-import { resetBudget } from "../../../shared/values/budget.ts";
+import { withOwnBudget } from "../../../shared/values/budget.ts";
 import { describeError } from "../../../shared/values/errors.ts";
 import { formatPath, isRecord } from "../../../shared/values/json.ts";
 import { Failure } from "../../base/failure.ts";
@@ -130,8 +131,9 @@ async function runCase(
     throw new Failure(secrets.hideInText(describeError(error)));
   });
   for (const { violations, message } of assertions) {
-    resetBudget();
-    const count = messages.filter((text) => message === undefined || matches(text, message)).length;
+    const count = messages.filter(
+      (text) => message === undefined || withOwnBudget(() => matches(text, message)),
+    ).length;
     const wanted = violations === "yes" || violations === true ? "some" : Number(violations) || 0;
     if (wanted === "some" ? count > 0 : count === wanted) continue;
     const what = message === undefined ? "" : ` that match "${message}"`;
@@ -213,10 +215,19 @@ async function review(
     );
     const deadline = performance.now() + 30_000;
     const messagesOn = async (one: AdmissionRequest): Promise<string[]> => {
-      const context = { request: one, cluster, lookups, deadline, annotations: [] };
+      const context = {
+        request: one,
+        cluster,
+        lookups,
+        deadline,
+        budget: new ReviewBudget(),
+        annotations: [],
+      };
       const call = new Call(dutiesOf(handler, cluster)[0]!, context);
       try {
-        return (await handler.validate(subjectOf(one), call)).map(({ message }) => message);
+        return (await call.metered(() => handler.validate(subjectOf(one), call))).map(
+          ({ message }) => message,
+        );
       } catch (error) {
         // To gator, an error in CEL is a violation unless the template ignores errors.
         if (!("cel" in body)) throw error;

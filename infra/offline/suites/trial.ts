@@ -8,6 +8,7 @@ import type { Exception } from "../../../shared/admission/exceptions.ts";
 import type { Handler } from "../../../shared/admission/handler.ts";
 import type { Lookups } from "../../../shared/admission/lookups.ts";
 import { coversRequest, excludedBy } from "../../../shared/admission/match.ts";
+import { ReviewBudget } from "../../../shared/admission/review-budget.ts";
 import type { ReviewedObject } from "../../../shared/kubernetes/review.ts";
 import { selectorMatches } from "../../../shared/kubernetes/selectors.ts";
 import { jsonEqual } from "../../../shared/values/json.ts";
@@ -98,6 +99,7 @@ export class HandlerRunner {
       cluster: this.#cluster,
       lookups: this.#lookups,
       deadline: performance.now() + usableMs(30),
+      budget: new ReviewBudget(),
       annotations: [],
       onSkip(_, explanation, matched) {
         spared = { status: matched ? "skip" : "unmatched", explanation };

@@ -1,6 +1,6 @@
 import type { Call } from "../../admission/context.ts";
 import type { Awaitable } from "../../values/awaitable.ts";
-import { BudgetExceeded, resetBudget } from "../../values/budget.ts";
+import { BudgetExceeded } from "../../values/budget.ts";
 
 /** The result of a lookup, as if it were synchronous. `key` tells it from the policy's other lookups. */
 export type Wait = <T>(key: string, start: () => Promise<T>) => T;
@@ -38,14 +38,13 @@ export function withLookups<T>(call: Call, evaluate: (wait: Wait) => T): Awaitab
   };
 
   function attempt(): Awaitable<T> {
-    resetBudget();
     try {
       return evaluate(wait);
     } catch (error) {
       if (error !== suspension) throw error;
       return suspension.settled!.then(() => {
         call.signal.throwIfAborted();
-        return attempt();
+        return call.metered(attempt);
       });
     }
   }

@@ -7,7 +7,7 @@ import { library as regex } from "../../../shared/languages/cel/library/regex.ts
 import { parseCel } from "../../../shared/languages/cel/parser.ts";
 import { duration, timestamp } from "../../../shared/languages/cel/time.ts";
 import * as values from "../../../shared/languages/cel/values.ts";
-import { resetBudget } from "../../../shared/values/budget.ts";
+import { withOwnBudget } from "../../../shared/values/budget.ts";
 import { bytesOfLatin1 } from "../../../shared/values/bytes.ts";
 import { parseDuration } from "../../../shared/values/duration.ts";
 import { parseTimestamp } from "../../../shared/values/time.ts";
@@ -68,14 +68,14 @@ function evaluate({ expr, bindings = {}, container }) {
     const binding = bindings[`${container}.${name}`] ?? bindings[name];
     return binding && (() => read(binding.value));
   };
-  resetBudget();
-  return compileCel(parseCel(withoutBlocks(expr)), {
+  const compiled = compileCel(parseCel(withoutBlocks(expr)), {
     variable,
     functions,
     macro: (name) => (name === "cel.block" ? block : undefined),
     strictPresence: true,
     unchecked: true,
-  })(undefined);
+  });
+  return withOwnBudget(() => compiled(undefined));
 }
 
 function whyLeftOut(suite, { expr, bindings, value, checkOnly, typedResult }) {

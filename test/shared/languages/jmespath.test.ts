@@ -7,12 +7,12 @@ import { SourceError } from "../../../shared/languages/cel/ast.ts";
 import { CelError } from "../../../shared/languages/cel/values.ts";
 import { compileQuery, QueryError } from "../../../shared/languages/jmespath/compile.ts";
 import { parseQuery } from "../../../shared/languages/jmespath/parser.ts";
-import { resetBudget } from "../../../shared/values/budget.ts";
+import { withOwnBudget } from "../../../shared/values/budget.ts";
 import { wildcardMatches } from "../../../shared/values/wildcard.ts";
 
 const DATA = { a: { "b.c": 1 }, list: [{ n: 2, t: ["x"] }, { n: 1, t: ["y", "z"] }, {}] };
 const functions = kyvernoQueryFunctions(valuesOf(COMMON_MODULES));
-const search = (text) => (resetBudget(), compileQuery(parseQuery(text), functions)(DATA));
+const search = (text) => withOwnBudget(() => compileQuery(parseQuery(text), functions)(DATA));
 
 const VALUES: [string, unknown][] = [
   ['a."b.c"', 1],
@@ -152,7 +152,6 @@ test("wildcards agree with regular expressions, and patterns never throw", async
     fc.tuple(text("ab*?"), text("ab"), text("1-!<>=|& mh*")),
     { numRuns: 5000, seed: 7 },
   )) {
-    resetBudget();
     expect(wildcardMatches(pattern, value)).toBe(
       new RegExp(`^${pattern.replaceAll("?", ".").replaceAll("*", ".*")}$`).test(value),
     );

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isExhaustion, resetBudget } from "../../../shared/values/budget.ts";
+import { isExhaustion, withOwnBudget } from "../../../shared/values/budget.ts";
 import { decodeX509 } from "../../../shared/values/x509/decode.ts";
 import { describeKyverno, kyvernoApply } from "../../support/kyverno-cli.ts";
 import { denyIf, widget, widgetApp, widgetPolicy } from "../../support/kyverno-widgets.ts";
@@ -15,7 +15,6 @@ test("a rule reads a certificate request's groups, and fails on other text", asy
 });
 
 test("a certificate has Go's fields", () => {
-  resetBudget();
   expect(decodeX509(certificate)).toMatchObject({
     SerialNumber: 258n,
     NotAfter: "2051-01-01T00:00:00Z",
@@ -30,10 +29,9 @@ test("a certificate has Go's fields", () => {
 
 test("the parser's own limit is a limit", () => {
   const nested = Buffer.from(`${"3080".repeat(150)}0500${"0000".repeat(150)}`, "hex").toString("base64");
-  resetBudget();
-  expect(() => decodeX509(`-----BEGIN CERTIFICATE-----\n${nested}\n-----END CERTIFICATE-----`)).toThrow(
-    expect.toSatisfy(isExhaustion),
-  );
+  expect(() =>
+    withOwnBudget(() => decodeX509(`-----BEGIN CERTIFICATE-----\n${nested}\n-----END CERTIFICATE-----`)),
+  ).toThrow(expect.toSatisfy(isExhaustion));
 });
 
 test("only a policy that calls it asks for the decoder", () => {

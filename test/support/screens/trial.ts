@@ -14,6 +14,7 @@ import { createCertificate } from "../../../infra/tools/sandbox/certificates.ts"
 import { findCluster } from "../../../shared/admission/config.ts";
 import { Engine } from "../../../shared/admission/engine.ts";
 import { coversRequest } from "../../../shared/admission/match.ts";
+import { ReviewBudget } from "../../../shared/admission/review-budget.ts";
 import { dutyId } from "../../../shared/http/addresses.ts";
 import { resolveKind } from "../../../shared/kubernetes/kinds.ts";
 import { parseJson, stringifyJson } from "../../../shared/values/json-text.ts";
@@ -45,7 +46,13 @@ export function hooksOf({ handlers, source = "", ...rest }) {
       /** Undefined if the function has nothing to say, or only what an exception excuses. */
       async answer(given) {
         const request = structuredClone(given);
-        const review = { request, cluster, deadline: performance.now() + 60_000, annotations: [] };
+        const review = {
+          request,
+          cluster,
+          deadline: performance.now() + 60_000,
+          budget: new ReviewBudget(),
+          annotations: [],
+        };
         const { findings, object } = await decide(review);
         const isEdited = !jsonEqual(object ?? null, given.object ?? null);
         const standing = findings.find(({ exception }) => !exception);

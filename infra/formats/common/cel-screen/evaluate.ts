@@ -5,7 +5,7 @@ import { PolicyCompiler, type Scope as Evaluation } from "../../../../shared/for
 import { dottedName, type Call, type Expression } from "../../../../shared/languages/cel/ast.ts";
 import { attempt } from "../../../../shared/languages/cel/macros.ts";
 import { CelError, mapOf } from "../../../../shared/languages/cel/values.ts";
-import { resetBudget } from "../../../../shared/values/budget.ts";
+import { withOwnBudget } from "../../../../shared/values/budget.ts";
 import { getOrInsert, unique } from "../../../../shared/values/collections.ts";
 import { own } from "../../../../shared/values/json.ts";
 import { and, not, unknown } from "../../../manifests/screens/logic/formula.ts";
@@ -234,10 +234,9 @@ export class PolicyEvaluator implements Evaluator {
   }
 
   #run(expression: Expression, params: readonly unknown[]): Value {
-    resetBudget();
-    const result = attempt(new PolicyCompiler(CEL_MODULES, this.dialect).compile(expression), {
-      params,
-    } as Evaluation);
+    const result = withOwnBudget(() =>
+      attempt(new PolicyCompiler(CEL_MODULES, this.dialect).compile(expression), { params } as Evaluation),
+    );
     return result instanceof CelError ? ERROR : known(result);
   }
 }

@@ -8,7 +8,7 @@ import {
 } from "../../../../shared/languages/jmespath/compile.ts";
 import { toText } from "../../../../shared/languages/jmespath/functions.ts";
 import type { Query } from "../../../../shared/languages/jmespath/parser.ts";
-import { resetBudget } from "../../../../shared/values/budget.ts";
+import { withOwnBudget } from "../../../../shared/values/budget.ts";
 import { own } from "../../../../shared/values/json.ts";
 import {
   add,
@@ -55,9 +55,8 @@ const REAL: Functions = kyvernoQueryFunctions(valuesOf(COMMON_MODULES));
 const READS_CLOCK = /^time_(?:now|since)/;
 
 export function runKnown(trace: Trace, query: Query, current: unknown): Value {
-  resetBudget();
   try {
-    return known(compileQuery(query, REAL)(current));
+    return known(withOwnBudget(() => compileQuery(query, REAL)(current)));
   } catch (error) {
     return isExpressionError(error) ? trace.fail() : trace.giveUp("an expression that passes a limit");
   }

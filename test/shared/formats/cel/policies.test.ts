@@ -67,7 +67,7 @@ test("a runaway expression is a handler error that || cannot absorb", async () =
     handlersFrom(validating("lists.range(3000).all(a, lists.range(3000).all(b, a + b >= 0)) || true")),
   );
   expect((await app.validate(pod())).message).toBe(
-    "rule: failed: evaluation passed its budget of 10000000 steps",
+    "rule: failed: the review passed its budget of 10000000 steps",
   );
 });
 

@@ -7,7 +7,7 @@ import { hostBuiltins } from "../../../../shared/formats/gatekeeper/builtins.ts"
 import { Machine } from "../../../../shared/formats/gatekeeper/machine.ts";
 import { Wasm } from "../../../../shared/formats/gatekeeper/wasm.ts";
 import * as regex from "../../../../shared/languages/cel/library/regex.ts";
-import { resetBudget } from "../../../../shared/values/budget.ts";
+import { withOwnBudget } from "../../../../shared/values/budget.ts";
 import * as hashes from "../../../../shared/values/digests.ts";
 import { parseJson, stringifyJson } from "../../../../shared/values/json-text.ts";
 import { jsonEqual } from "../../../../shared/values/json.ts";
@@ -64,9 +64,10 @@ beforeAll(async () => {
   const machine = new Machine(new Wasm.Module(wasm!), hostBuiltins({ regex, hashes, parseYaml }), true, []);
   const { request } = reviewOf(pod());
   ours = (one) => {
-    resetBudget();
     return (
-      machine.evaluate((policy.body as any).rego.entrypoint, { ...request, case: one } as any)[0] as any
+      withOwnBudget(() =>
+        machine.evaluate((policy.body as any).rego.entrypoint, { ...request, case: one } as any),
+      )[0] as any
     ).answer;
   };
 

@@ -5,7 +5,7 @@ import { compileExceptionConditions } from "../../../../shared/formats/kyverno/c
 import { kyvernoQueryFunctions } from "../../../../shared/formats/kyverno/functions.ts";
 import { rootScope } from "../../../../shared/formats/kyverno/scope.ts";
 import { Templates } from "../../../../shared/formats/kyverno/templates.ts";
-import { resetBudget } from "../../../../shared/values/budget.ts";
+import { withOwnBudget } from "../../../../shared/values/budget.ts";
 import { denyIf, field, widget, widgetApp, widgetPolicy } from "../../../support/kyverno-widgets.ts";
 import { readPolicies } from "../../../support/policies.ts";
 
@@ -182,8 +182,9 @@ test.each([
     [{ key, operator, value }],
     new Templates(kyvernoQueryFunctions({})),
   );
-  resetBudget();
-  expect(holding(rootScope({ request: { object: widget({ x }) } } as never)) !== undefined).toBe(expected);
+  expect(
+    withOwnBudget(() => holding(rootScope({ request: { object: widget({ x }) } } as never))) !== undefined,
+  ).toBe(expected);
 });
 
 describe("a JSON patch that is one expression", () => {
