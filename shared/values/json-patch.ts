@@ -1,4 +1,5 @@
-import { isRecord, jsonEqual, valueAt, withValue, type Path } from "./json.ts";
+import { spend } from "./budget.ts";
+import { isRecord, jsonEqual, own, setOwn, valueAt, type JsonRecord, type Path } from "./json.ts";
 
 export interface Instruction {
   op: string;
@@ -23,16 +24,62 @@ function parsePointer(pointer: string): string[] {
  * If `lenient`, an `add` creates missing parents, and a `remove` of nothing succeeds, as in Kyverno.
  */
 export function applyPatch<T>(document: T, patch: readonly Instruction[], { lenient = false } = {}): T {
-  let result: unknown = document;
-  for (const instruction of patch) result = applyOne(result, instruction, lenient);
-  return result as T;
+  const copy = new WorkingCopy(document);
+  for (const instruction of patch) applyOne(copy, instruction, lenient);
+  return copy.root as T;
 }
 
+/** A map or a list is copied when it is first edited, and edited in place from then on. */
+class WorkingCopy {
+  root: unknown;
+  readonly #copies = new Set<unknown>();
+
+  constructor(root: unknown) {
+    this.root = root;
+  }
+
+  /** The map or list at a path, which may be edited. */
+  open(path: readonly string[]): JsonRecord | unknown[] {
+    let parent = this.#editable(this.root);
+    this.root = parent;
+    for (const key of path) {
+      const child = this.#editable(own(parent, key));
+      setOwn<unknown>(parent, key, child);
+      parent = child;
+    }
+    return parent;
+  }
+
+  set(path: readonly string[], value: unknown): void {
+    const key = path.at(-1);
+    if (key === undefined) this.root = value;
+    else if (valueAt(this.root, path) !== value)
+      setOwn(this.open(path.slice(0, -1)) as JsonRecord, key, value);
+  }
+
+  /** For a value that is to stand in two places, where an edit of one must not show in the other. */
+  share(value: unknown): void {
+    if (this.#copies.delete(value)) for (const child of Object.values(value as object)) this.share(child);
+  }
+
+  #editable(value: unknown): JsonRecord {
+    if (this.#copies.has(value)) return value as JsonRecord;
+    const copy = Array.isArray(value) ? [...value] : { ...(value as object) };
+    spend(Array.isArray(copy) ? copy.length / ITEMS_MOVED_A_STEP : Object.keys(copy).length * 2);
+    this.#copies.add(copy);
+    return copy as JsonRecord;
+  }
+}
+
+const ITEMS_MOVED_A_STEP = 32;
+
 function applyOne(
-  document: unknown,
+  copy: WorkingCopy,
   { op, path: pointer, from = "", value = null }: Instruction,
   lenient: boolean,
-): unknown {
+): void {
+  spend(10 + pointer.length / 2);
+  const document = copy.root;
   const path = resolved(document, pointer, op === "add" ? 1 : 0);
   const existing = (at: Path, text: string): unknown => {
     const found = valueAt(document, at);
@@ -42,23 +89,25 @@ function applyOne(
   };
   switch (op) {
     case "add":
-      return added(lenient ? withParents(document, path) : document, path, value, pointer);
+      if (lenient) addParents(copy, path);
+      return add(copy, path, value, pointer);
     case "remove":
-      if (lenient && isAbsent(document, path)) return document;
+      if (lenient && isAbsent(document, path)) return;
       existing(path, pointer);
-      return removed(document, path);
+      return remove(copy, path);
     case "replace":
       existing(path, pointer);
-      return withValue(document, path, value);
+      return copy.set(path, value);
     case "copy":
     case "move": {
       const source = resolved(document, from, 0);
       const moved = existing(source, from);
-      const rest = op === "move" ? removed(document, source) : document;
-      return added(rest, resolved(rest, pointer, 1), moved, pointer);
+      copy.share(moved);
+      if (op === "move") remove(copy, source);
+      return add(copy, resolved(copy.root, pointer, 1), moved, pointer);
     }
     case "test":
-      if (jsonEqual(valueAt(document, path) ?? null, value)) return document;
+      if (jsonEqual(valueAt(document, path) ?? null, value)) return;
       throw new FailedTest(`the test of ${pointer} failed`);
     default:
       throw new Error(`"${op}" is not a JSON Patch operation`);
@@ -84,33 +133,34 @@ function resolved(document: unknown, pointer: string, growth: number): string[] 
   return path;
 }
 
-function added(document: unknown, path: readonly string[], value: unknown, pointer: string): unknown {
+function add(copy: WorkingCopy, path: readonly string[], value: unknown, pointer: string): void {
   const key = path.at(-1);
-  if (key === undefined) return value;
-  const parent = valueAt(document, path.slice(0, -1));
-  if (isRecord(parent)) return withValue(document, path, value);
+  const parent = valueAt(copy.root, path.slice(0, -1));
+  if (key === undefined || isRecord(parent)) return copy.set(path, value);
   if (!Array.isArray(parent)) throw new Error(`cannot add ${pointer}: its parent does not exist`);
   const index = key === "-" ? parent.length : Number(key);
   if (!/^(?:-|\d+)$/.test(key) || index > parent.length)
     throw new Error(`cannot add ${pointer}: the list has no such place`);
-  return withValue(document, path.slice(0, -1), parent.toSpliced(index, 0, value));
+  spend((parent.length - index) / ITEMS_MOVED_A_STEP);
+  (copy.open(path.slice(0, -1)) as unknown[]).splice(index, 0, value);
 }
 
-function removed(document: unknown, path: readonly string[]): unknown {
+function remove(copy: WorkingCopy, path: readonly string[]): void {
   const key = path.at(-1) ?? "";
-  const parent = valueAt(document, path.slice(0, -1));
-  const rest = Array.isArray(parent)
-    ? parent.toSpliced(Number(key), 1)
-    : Object.fromEntries(Object.entries(parent ?? {}).filter(([name]) => name !== key));
-  return withValue(document, path.slice(0, -1), rest);
+  const parent = copy.open(path.slice(0, -1));
+  if (Array.isArray(parent)) {
+    spend((parent.length - Number(key)) / ITEMS_MOVED_A_STEP);
+    parent.splice(Number(key), 1);
+  } else {
+    delete parent[key];
+  }
 }
 
-function withParents(document: unknown, path: readonly string[]): unknown {
-  let result = document;
+function addParents(copy: WorkingCopy, path: readonly string[]): void {
   for (let depth = 1; depth < path.length; depth++) {
+    spend(depth / 2);
     const parent = path.slice(0, depth);
-    if (valueAt(result, parent) != null) continue;
-    result = added(result, parent, /^(?:-|\d+)$/.test(path[depth]!) ? [] : {}, `/${path.join("/")}`);
+    if (valueAt(copy.root, parent) != null) continue;
+    add(copy, parent, /^(?:-|\d+)$/.test(path[depth]!) ? [] : {}, `/${path.join("/")}`);
   }
-  return result;
 }

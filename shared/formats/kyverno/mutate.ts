@@ -1,17 +1,19 @@
 import type { ReviewedObject } from "../../kubernetes/review.ts";
+import type { Shape } from "../../kubernetes/shapes.ts";
 import { maySupply } from "../../languages/jmespath/sources.ts";
 import { isExhaustion } from "../../values/budget.ts";
 import { HandlerError } from "../../values/errors.ts";
 import { applyPatch, type Instruction } from "../../values/json-patch.ts";
-import { isRecord } from "../../values/json.ts";
+import { isRecord, jsonEqual, valueAt, type JsonRecord } from "../../values/json.ts";
 import type { Modules } from "../common/modules.ts";
 import type { Edit } from "./body.ts";
 import { compileLoop } from "./foreach.ts";
-import { applyOverlay } from "./overlay.ts";
+import { applyOverlays } from "./overlay.ts";
+import type { Revision } from "./revision.ts";
 import type { Scope } from "./scope.ts";
 import type { Fill, Templates } from "./templates.ts";
 
-export type Rewrite = (scope: Scope, object: ReviewedObject) => ReviewedObject;
+export type Rewrite = (scope: Scope, revision: Revision) => Revision;
 
 export function compileEdit(edit: Edit, templates: Templates, modules: Modules, nesting = 0): Rewrite {
   const { foreach, patchStrategicMerge, patchesJson6902 } = edit;
@@ -19,29 +21,34 @@ export function compileEdit(edit: Edit, templates: Templates, modules: Modules, 
   if (patchStrategicMerge !== undefined) {
     const patchOf = templates.value(patchStrategicMerge);
     const { shapeOf, fieldShape } = modules.shapes!;
-    return (scope, object) => {
-      const shape =
-        object.kind === "Pod" || scope.evaluation.isTemplate
-          ? shapeOf("v1", "Pod")
-          : shapeOf(object.apiVersion, object.kind);
-      return applyOverlay(object, patchOf(scope), shape, fieldShape);
-    };
+    const podShape = (): Shape => shapeOf("v1", "Pod");
+    const ownShape = ({ apiVersion, kind }: JsonRecord): Shape =>
+      kind === "Pod" ? podShape() : shapeOf(apiVersion, kind);
+    return (scope, revision) =>
+      revision.with(
+        { document: patchOf(scope), shapeOf: scope.evaluation.isTemplate ? podShape : ownShape, fieldShape },
+        applyOverlays,
+      );
   }
   const patchOf =
     typeof patchesJson6902 === "string"
       ? computedPatch(patchesJson6902, templates, modules)
       : templates.value(patchesJson6902);
-  return (scope, object) => {
+  return (scope, revision) => {
     const patch = patchOf(scope);
     if (!Array.isArray(patch) || !patch.every(isInstruction))
       throw new HandlerError("its JSON patch is not a list of operations, each with an op and a path");
-    try {
-      return applyPatch(object, patch, { lenient: true });
-    } catch (error) {
-      if (isExhaustion(error)) throw error;
-      throw new HandlerError("its JSON patch does not apply", (error as Error).message);
-    }
+    return revision.with(patch, applyJsonPatches);
   };
+}
+
+function applyJsonPatches(object: ReviewedObject, patches: Instruction[][]): ReviewedObject {
+  try {
+    return applyPatch(object, patches.flat(), { lenient: true });
+  } catch (error) {
+    if (isExhaustion(error)) throw error;
+    throw new HandlerError("its JSON patch does not apply", (error as Error).message);
+  }
 }
 
 function isInstruction(item: unknown): item is Instruction {
@@ -83,13 +90,24 @@ function compileLoops(
     backwards: one.order ? one.order === "Descending" : one.patchStrategicMerge !== undefined,
     rewrite: compileEdit(one, templates, modules, nesting + 1),
   }));
-  return (start, given) =>
-    loops.reduce((before, { itemsOf, enter, applies, backwards, rewrite }) => {
-      const outer = before === given ? start : start.with("request.object", () => before);
+  return (start, given) => {
+    let revision = given;
+    for (const { itemsOf, enter, applies, backwards, rewrite } of loops) {
+      const outer = seeing(revision, given, start);
       const entries = [...itemsOf(outer).entries()].filter(([, item]) => item != null);
-      return (backwards ? entries.reverse() : entries).reduce((object, [index, item]) => {
+      for (const [index, item] of backwards ? entries.reverse() : entries) {
         const scope = enter(outer, item, index);
-        return applies(scope) ? rewrite(scope, object) : object;
-      }, before);
-    }, given);
+        if (applies(scope)) revision = rewrite(scope, revision);
+      }
+    }
+    return revision;
+  };
+}
+
+/** `request.object` stands still during a loop, and catches up after one that changed the object. */
+function seeing(revision: Revision, given: Revision, start: Scope): Scope {
+  if (revision === given) return start;
+  return start.with("request.object", () =>
+    jsonEqual(given.object, revision.object) ? valueAt(start.get("request"), ["object"]) : revision.object,
+  );
 }

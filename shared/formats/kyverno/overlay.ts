@@ -2,31 +2,45 @@
 
 import type { Shape } from "../../kubernetes/shapes.ts";
 import { spend } from "../../values/budget.ts";
-import { isRecord, jsonEqual, own, setOwn, type JsonRecord } from "../../values/json.ts";
+import { isRecord, own, setOwn, type JsonRecord } from "../../values/json.ts";
+import type { Index, ItemList } from "./item-list.ts";
+import { asMap, Merger, type FieldShape } from "./merger.ts";
 import { compilePattern, hasAnchor, parseKey } from "./patterns.ts";
+import { isPlainText } from "./scalars.ts";
 
 /** A `(condition)` that fails drops its list item; a `<(global)` one drops the whole patch. */
 const UNMET = Symbol("condition");
 const UNMET_GLOBALLY = Symbol("global condition");
 const ANCHORS = ["", "<", "+"];
 
-type FieldShape = (shape: Shape, field: string) => Shape;
+export interface Overlay {
+  document: unknown;
+  shapeOf: (object: JsonRecord) => Shape;
+  fieldShape: FieldShape;
+}
 
-export function applyOverlay<T>(object: T, overlay: unknown, shape: Shape, fieldShape: FieldShape): T {
-  const patch = resolve(overlay, object);
-  return isRecord(patch) ? (merge(object, patch, shape, fieldShape) as T) : object;
+/** Each overlay's anchors see what those before it did. */
+export function applyOverlays<T>(object: T, overlays: readonly Overlay[]): T {
+  let merger: Merger | undefined;
+  let live: unknown = object;
+  for (const { document, shapeOf, fieldShape } of overlays) {
+    merger ??= new Merger(fieldShape);
+    const patch = resolve(document, live, merger);
+    if (isRecord(patch)) live = merger.merge(live, patch, shapeOf(asMap(live)));
+  }
+  return merger ? (merger.settled(live) as T) : object;
 }
 
 /** Gives a patch without anchors, undefined if nothing is left of it, or why it does not apply. */
-function resolve(overlay: unknown, live: unknown): unknown {
+function resolve(overlay: unknown, live: unknown, merger: Merger): unknown {
   if (!hasAnchor(overlay, ANCHORS)) return overlay;
   spend(10);
   return Array.isArray(overlay)
-    ? resolveList(overlay, Array.isArray(live) ? live : undefined)
-    : resolveMap(overlay as JsonRecord, isRecord(live) ? live : {});
+    ? resolveList(overlay, merger.listOf(live), merger)
+    : resolveMap(overlay as JsonRecord, asMap(live), merger);
 }
 
-function resolveMap(overlay: JsonRecord, live: JsonRecord): unknown {
+function resolveMap(overlay: JsonRecord, live: JsonRecord, merger: Merger): unknown {
   const fields = Object.entries(overlay).map(([text, value]) => {
     const { anchor, key } = parseKey(text);
     // `(annotations): { +(a): b }` asks only that the map exists, and adds to it.
@@ -34,14 +48,14 @@ function resolveMap(overlay: JsonRecord, live: JsonRecord): unknown {
     return { anchor, key, value, adds, current: own(live, key) };
   });
   const isUnmet = ({ value, adds, current }: (typeof fields)[number]): boolean =>
-    current === undefined || (!adds && compilePattern(value)(current) !== undefined);
+    current === undefined || (!adds && compilePattern(value)(merger.settled(current)) !== undefined);
   if (fields.some((field) => field.anchor === "<" && isUnmet(field))) return UNMET_GLOBALLY;
   if (fields.some((field) => field.anchor === "" && isUnmet(field))) return UNMET;
 
   let patch: JsonRecord | undefined;
   for (const { anchor, key, value, adds, current } of fields) {
     if (anchor === "+" ? current !== undefined : anchor !== undefined && !adds) continue;
-    const resolved = resolve(value, current);
+    const resolved = resolve(value, current, merger);
     if (typeof resolved === "symbol") return resolved;
     if (resolved !== undefined) setOwn<unknown>((patch ??= {}), key, resolved);
   }
@@ -49,63 +63,44 @@ function resolveMap(overlay: JsonRecord, live: JsonRecord): unknown {
 }
 
 /** An item with anchors stands for each live item that meets them, told apart by name. */
-function resolveList(overlay: readonly unknown[], live: readonly unknown[] | undefined): unknown {
+function resolveList(overlay: readonly unknown[], live: ItemList | undefined, merger: Merger): unknown {
   const items = overlay.filter((item) => !hasAnchor(item, ANCHORS));
   for (const item of overlay.filter((one) => hasAnchor(one, ANCHORS))) {
-    const results = (live ?? [undefined]).map((current) => resolve(item, current));
     if (hasAnchor(item, ["<"])) {
+      const results = (live?.items() ?? [undefined]).map((current) => resolve(item, current, merger));
       if (results.includes(UNMET_GLOBALLY) && results.every((result) => typeof result === "symbol"))
         return UNMET_GLOBALLY;
       continue;
     }
-    results.forEach((result, index) => {
-      const name = (live?.[index] as JsonRecord | undefined)?.name;
+    for (const current of live ? candidatesFor(item, live) : []) {
+      const result = resolve(item, current, merger);
+      const name = merger.settled(own(asMap(current), "name"));
       if (isRecord(result) && name) items.push({ ...result, name });
-    });
+    }
   }
   return items.length === 0 ? undefined : items;
 }
 
-/** Undefined removes the field. What does not change keeps its identity. */
-function merge(live: unknown, patch: unknown, shape: Shape, fieldShape: FieldShape): unknown {
-  if (Array.isArray(patch)) {
-    const merged = mergeList(Array.isArray(live) ? live : [], patch, shape, fieldShape);
-    return jsonEqual(merged, live) ? live : merged;
+/** Filed under this are the items whose field is there and no string, which a text may still match. */
+const NOT_TEXT = Symbol("not text");
+
+/** The live items that may meet an item's conditions. One such as `(name): web` spares trying them all. */
+function candidatesFor(item: unknown, live: ItemList): unknown[] {
+  for (const [text, wanted] of Object.entries(asMap(item))) {
+    const { anchor, key } = parseKey(text);
+    if (anchor !== "" || !isPlainText(wanted)) continue;
+    const index = byField(key);
+    if (live.find(index, NOT_TEXT).length === 0) return live.find(index, wanted).map((entry) => entry.item);
   }
-  if (!isRecord(patch)) return patch ?? undefined;
-  if (patch.$patch === "delete") return undefined;
-  const base = isRecord(live) && patch.$patch !== "replace" ? live : {};
-  let result = base;
-  for (const [key, value] of Object.entries(patch)) {
-    const merged =
-      key === "$patch" ? undefined : merge(own(base, key), value, fieldShape(shape, key), fieldShape);
-    if (merged === own(base, key)) continue;
-    if (result === base) result = { ...base };
-    if (merged === undefined) delete result[key];
-    else setOwn<unknown>(result, key, merged);
-  }
-  return result;
+  return live.items();
 }
 
-/** As in Kyverno, the patch's items come first, even those that the list already had. */
-function mergeList(
-  live: readonly unknown[],
-  given: readonly unknown[],
-  shape: Shape,
-  fieldShape: FieldShape,
-): unknown[] {
-  const patch = given.filter((item) => !jsonEqual(item, { $patch: "replace" }));
-  const { patchKey, keys = [patchKey!], keyDefaults } = shape;
-  if (patch.length < given.length || (!patchKey && !shape.set)) return patch;
-  spend(live.length + patch.length);
-  const identityOf = (item: unknown): unknown =>
-    isRecord(item) ? JSON.stringify(keys.map((key) => own(item, key) ?? own(keyDefaults, key))) : item;
-  const existing = new Map(live.map((item) => [identityOf(item), item]));
-  const merged = new Map<unknown, unknown>();
-  for (const item of patch) {
-    const identity = identityOf(item);
-    merged.set(identity, merge(merged.get(identity) ?? existing.get(identity), item, shape, fieldShape));
-  }
-  const untouched = live.filter((item) => !merged.has(identityOf(item)));
-  return [...merged.values(), ...untouched].filter((item) => item !== undefined);
+function byField(field: string): Index {
+  return {
+    name: `field ${field}`,
+    keyOf(item) {
+      const value = own(asMap(item), field);
+      return value === undefined || typeof value === "string" ? value : NOT_TEXT;
+    },
+  };
 }

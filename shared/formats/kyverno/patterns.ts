@@ -19,14 +19,18 @@ type MapMatcher = (map: JsonRecord) => Mismatch | undefined;
 type Anchor = string | undefined;
 
 export function parseKey(text: string): { anchor: Anchor; key: string } {
+  if (!text.includes("(")) return { anchor: undefined, key: text };
   const [, anchor, key = text] = /^([+<=X^]?)\((.+)\)$/.exec(text.trim()) ?? [];
   return { anchor, key };
 }
 
 export function hasAnchor(pattern: unknown, anchors: readonly Anchor[]): boolean {
   if (typeof pattern !== "object" || pattern === null) return false;
-  const entries = Object.entries(pattern);
-  return entries.some(([key, item]) => anchors.includes(parseKey(key).anchor) || hasAnchor(item, anchors));
+  const keys = Object.keys(pattern);
+  spend(1 + keys.length);
+  return keys.some(
+    (key) => anchors.includes(parseKey(key).anchor) || hasAnchor((pattern as JsonRecord)[key], anchors),
+  );
 }
 
 export const LOCAL_ANCHORS: Anchor[] = ["", "^", "=", "X"];

@@ -19,6 +19,7 @@ import { filtersHold, forAnyUser, forNobody, matchesAny } from "./match.ts";
 import { compileEdit, type Rewrite } from "./mutate.ts";
 import { compileOffences } from "./offences.ts";
 import { isExcluded, type Breach, type PodSecurityStandard } from "./pod-security.ts";
+import { Revision } from "./revision.ts";
 import { rootScope, type Evaluation, type Scope } from "./scope.ts";
 import type { Fill, Templates } from "./templates.ts";
 import { compileCheck, type Judge } from "./validate.ts";
@@ -69,7 +70,8 @@ export class CompiledRule {
 
   mutate(evaluation: Evaluation): RuleResult<ReviewedObject> {
     const scope = this.#enter(evaluation);
-    return typeof scope === "object" ? this.#rewrite!(scope, evaluation.request.object!) : scope;
+    if (typeof scope !== "object") return scope;
+    return this.#rewrite!(scope, Revision.of(evaluation.request.object!)).object;
   }
 
   validate(evaluation: Evaluation): RuleResult<readonly Violation[]> {

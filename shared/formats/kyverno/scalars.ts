@@ -24,6 +24,12 @@ export function scalarTest(pattern: unknown): Test {
   return (value) => value === whole || choices.some((terms) => terms.every((term) => term(value)));
 }
 
+/** Whether a pattern matches no string but itself. */
+export function isPlainText(pattern: unknown): boolean {
+  if (typeof pattern !== "string" || !/^[\w/][\w./:@-]*$/.test(pattern) || RANGE.test(pattern)) return false;
+  return parseDuration(pattern) === undefined && parseQuantity(pattern) === undefined;
+}
+
 export function parseTerm(term: string): { operator: string; operand: string } {
   const operator = term.length < 2 ? "" : (/^(?:[<>]=?|!)/.exec(term)?.[0] ?? "");
   return { operator, operand: term.slice(operator.length).trim() };

@@ -6,6 +6,7 @@ import { CONTAINER_LISTS, imagesOf, templateOf } from "../../kubernetes/pods.ts"
 import type { AdmissionRequest, ReviewedObject } from "../../kubernetes/review.ts";
 import { LazyRecord } from "../../languages/jmespath/compile.ts";
 import { reshaped, type Source } from "../../languages/jmespath/sources.ts";
+import { spend } from "../../values/budget.ts";
 import { groupBy } from "../../values/collections.ts";
 import { HandlerError } from "../../values/errors.ts";
 import { own, valueAt, withValue, type JsonRecord } from "../../values/json.ts";
@@ -79,12 +80,23 @@ export class Scope extends LazyRecord {
   }
 
   get(name: string): unknown {
-    if (!this.#parent && name === "request") return (this.#value ??= requestOf(this.#evaluation));
-    if (!this.#parent) return builtIn(name, this.#evaluation);
-    if (name !== this.#name) return this.#parent.get(name);
+    if (name !== this.#name) return this.#parent?.get(name);
     if (this.#load) this.#value = this.#load();
     this.#load = undefined;
     return this.#value;
+  }
+}
+
+class RootScope extends Scope {
+  #request: object | undefined;
+  #images: JsonRecord | undefined;
+
+  override get(name: string): unknown {
+    const { request } = this.evaluation;
+    if (name === "request") return (this.#request ??= requestOf(this.evaluation));
+    if (name === "images")
+      return (this.#images ??= describeImages(request.object ?? request.oldObject ?? {}));
+    return serviceAccountPart(name, request);
   }
 }
 
@@ -116,7 +128,7 @@ class ElementScope extends Scope {
 }
 
 export function rootScope(evaluation: Evaluation): Scope {
-  const root = new Scope(evaluation);
+  const root: Scope = new RootScope(evaluation);
   if (!evaluation.given) return root;
   return Object.entries(evaluation.given).reduce(
     (scope, [name, value]) =>
@@ -130,8 +142,7 @@ function requestOf(evaluation: Evaluation): object {
   return readsRoles ? { ...request, ...rolesOf(evaluation) } : request;
 }
 
-function builtIn(name: string, { request }: Evaluation): unknown {
-  if (name === "images") return describeImages(request.object ?? request.oldObject ?? {});
+function serviceAccountPart(name: string, request: AdmissionRequest): string | undefined {
   const [, namespace = "", account = ""] =
     /^system:serviceaccount:([^:]*):(.*)$/.exec(request.userInfo?.username ?? "") ?? [];
   if (name === "serviceAccountName") return account;
@@ -161,6 +172,7 @@ function invalidImage(container: string): never {
 
 /** Kyverno adds the default registry and tag, but not `library/`. */
 export function describeImage(image: string): Record<string, string> | undefined {
+  spend(30 + image.length / 8);
   const parsed = parseImage(image);
   if (!parsed) return undefined;
   const { registry, repository, digest, tag = digest ? undefined : "latest" } = parsed;

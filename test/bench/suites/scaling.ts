@@ -6,6 +6,7 @@ import { podSecurity } from "../../../functions/index.ts";
 import { mutator } from "../../../shared/admission/handler.ts";
 import { reviewOf, testApp } from "../../support/app.ts";
 import { NO_LATEST, regoPolicy } from "../../support/gatekeeper.ts";
+import { LOOPS, podOfContainers } from "../../support/kyverno-loops.ts";
 import { pod } from "../../support/objects.ts";
 import { admissionPolicy, clusterPolicy, handlersFrom } from "../../support/policies.ts";
 import { figure, ratio, table } from "../report.ts";
@@ -86,6 +87,30 @@ export async function run() {
   table(
     "A pod of 10 containers, and growth with their number",
     ["Handler", "CPU µs", ...steps, "Allocated kB", ...steps],
+    rows,
+  );
+  await measureLoops();
+}
+
+async function measureLoops() {
+  const names = ["default requests", "a mirror's registry"];
+  const policies = names.map((name, at) => clusterPolicy(LOOPS[name], {}, `policy-${at}`));
+  const app = testApp(handlersFrom(policies), {}, { log() {} });
+  const url = await app.urlOf("mutate");
+  const rows = [];
+  for (const count of [1500, 6000]) {
+    const body = JSON.stringify(reviewOf(podOfContainers(count)));
+    const ask = async () => {
+      const { response } = await (await app.post(url, body)).json();
+      assert.deepEqual([response.warnings, "patch" in response], [undefined, true]);
+    };
+    const [first] = await measure(ask, 1);
+    const [later] = await measure(ask, 5);
+    rows.push([figure(count), figure(first / 1000), figure(later / 1000)]);
+  }
+  table(
+    "Two Kyverno foreach mutators",
+    ["Containers", "First review, CPU ms", "Later reviews, CPU ms"],
     rows,
   );
 }
