@@ -107,17 +107,45 @@ export function byFootprint(
  * may still clash with a new one, as a volume does with a mount, so each of those is tried alone.
  */
 function isHarmless(now: Side, old: Side): boolean {
-  const passing: Piece[] = [];
-  const others: Piece[] = [];
-  for (const piece of old.pieces) {
-    if (old.passesWith([...passing, piece])) passing.push(piece);
-    else others.push(piece);
-  }
+  const { passing, others } = selectPassing(old);
   if (!old.passesWith(passing)) return looksTheSame(now.pieces, old.pieces);
   const fresh = without(now.pieces, old.pieces);
   if (!now.passesWith([...passing, ...fresh])) return false;
   const kept = without(others, without(old.pieces, now.pieces));
   return kept.every((piece) => !old.passesWith([piece]) || now.passesWith([piece, ...fresh]));
+}
+
+/**
+ * Takes each piece in turn, if the selection still passes with it. Those that pass by themselves go first, all at
+ * once. Runs then double after a success and halve after a failure.
+ */
+function selectPassing(side: Side): { passing: Piece[]; others: Piece[] } {
+  const { passesWith } = side;
+  const likely = passesWith([]) ? passingApart(side.pieces, passesWith) : [];
+  const pieces = [...likely, ...without(side.pieces, likely)];
+  let passing: Piece[] = [];
+  const others: Piece[] = [];
+  for (let at = 0, length = Math.max(likely.length, 1); at < pieces.length;) {
+    const run = pieces.slice(at, at + length);
+    const selection = passing.concat(run);
+    if (passesWith(selection)) {
+      passing = selection;
+      at += run.length;
+      length *= 2;
+    } else if (run.length > 1) {
+      length = run.length >> 1;
+    } else {
+      others.push(pieces[at++]!);
+    }
+  }
+  return { passing, others };
+}
+
+function passingApart(pieces: readonly Piece[], passesWith: Side["passesWith"]): readonly Piece[] {
+  if (pieces.length === 0 || passesWith(pieces)) return pieces;
+  if (pieces.length === 1) return [];
+  const half = pieces.length >> 1;
+  return [pieces.slice(0, half), pieces.slice(half)].flatMap((part) => passingApart(part, passesWith));
 }
 
 /** Where no selection passes, the old failure would hide a new one. So an item may only go if its like stays. */

@@ -9,6 +9,8 @@ interface Reads {
   isEnumerated: boolean;
   /** Listing the keys of a map does not fetch their values. */
   isFetched: boolean;
+  /** A loop may fetch one large map for each of its keys, so each value's view is made once. */
+  views?: Map<object, unknown>;
 }
 
 const noReads = (): Reads => ({ keys: new Map(), isEnumerated: false, isFetched: false });
@@ -57,13 +59,13 @@ export class Footprint {
     spend(1);
     if (Array.isArray(value)) return value.map((item: unknown) => this.#partOf(item, reads, true));
     if (!isRecord(value)) return value;
-    const keys = Object.keys(value);
-    const counted = keys.filter(
+    if (reads.isEnumerated) return value;
+    const counted = Object.keys(value).filter(
       (key) => reads.keys.has(key) || this.#names(key) || (isItem && key === "name"),
     );
     const wasOpened = isItem || reads.keys.size > 0;
     // Nothing says which keys of such a map matter, so they all do.
-    if (reads.isEnumerated || (!wasOpened && counted.length === 0)) return value;
+    if (!wasOpened && counted.length === 0) return value;
     const entries = counted
       .map((key) => [key, this.#partOf(value[key], reads.keys.get(key) ?? noReads(), false)] as const)
       .filter(([, part]) => part !== undefined);
@@ -77,14 +79,23 @@ export class Footprint {
 }
 
 export function wordsIn(text: string): string[] {
+  spend(3 + text.length / 4);
   return text.match(/\w+/g) ?? [];
 }
 
 function watched(value: unknown, reads: Reads): unknown {
   spend(1);
+  if (typeof value !== "object" || value === null) return value;
+  const view = reads.views?.get(value) ?? viewOf(value, reads);
+  (reads.views ??= new Map()).set(value, view);
+  return view;
+}
+
+function viewOf(value: object, reads: Reads): unknown {
   if (Array.isArray(value)) return value.map((item: unknown) => watched(item, reads));
-  if (!isRecord(value)) return value;
+  spend(10 + Object.keys(value).length * 2);
   const note = (key: string | symbol): Reads => {
+    spend(3);
     const name = String(key);
     const below = reads.keys.get(name) ?? noReads();
     reads.keys.set(name, below);

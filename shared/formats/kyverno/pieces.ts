@@ -1,8 +1,9 @@
 // An object taken apart into the items of the lists, and the entries of the maps, that a rule goes through.
 
-import { spend } from "../../values/budget.ts";
+import { paid, paidText, spend } from "../../values/budget.ts";
+import { groupBy, unique } from "../../values/collections.ts";
 import { stringifyJson } from "../../values/json-text.ts";
-import { isRecord, valueAt, withValue } from "../../values/json.ts";
+import { isRecord, valueAt, withValue, type JsonRecord } from "../../values/json.ts";
 import type { Footprint } from "./footprint.ts";
 
 export interface Piece {
@@ -14,13 +15,24 @@ export interface Piece {
   isIncidental: boolean;
 }
 
+/** Where a piece lies in the object. */
+interface Place {
+  collection: string[];
+  key: string;
+  position: number;
+}
+
 export class Pieces<T> {
   readonly all: Piece[] = [];
   /** What the rule depends on outside the pieces. An absent list is the same as an empty one. */
   readonly frame: unknown;
   readonly #object: T;
   readonly #footprint: Footprint;
-  readonly #collections: { path: string[]; ids: Map<string, string> }[] = [];
+  /** The paths of the lists and maps that were taken apart. */
+  readonly #collections: string[][] = [];
+  readonly #places = new Map<string, Place>();
+  /** Of the maps above the collections, which are copied for each selection. */
+  #fieldsAbove = 0;
 
   constructor(object: T, footprint: Footprint) {
     this.#object = object;
@@ -30,15 +42,17 @@ export class Pieces<T> {
 
   /** The object without its other pieces. */
   only(pieces: readonly Piece[]): T {
-    spend(this.all.length);
-    const wanted = new Set(pieces.map(({ id }) => id));
+    spend(pieces.length * 5 + this.#fieldsAbove * 2);
+    const places = pieces.flatMap(({ id }) => this.#places.get(id) ?? []);
+    const inOrder = unique(places).sort((left, right) => left.position - right.position);
+    const byCollection = groupBy(inOrder, ({ collection }) => collection);
     let object = this.#object;
-    for (const { path, ids } of this.#collections) {
-      const whole = valueAt(object, path) as object;
-      const entries = Object.entries(whole).filter(([key]) => wanted.has(ids.get(key) ?? ""));
+    for (const path of this.#collections) {
+      const whole = valueAt(object, path) as JsonRecord;
+      const keys = (byCollection.get(path) ?? []).map(({ key }) => key);
       const rest = Array.isArray(whole)
-        ? entries.map(([, item]): unknown => item)
-        : Object.fromEntries(entries);
+        ? keys.map((key) => whole[key])
+        : Object.fromEntries(keys.map((key) => [key, whole[key]]));
       object = withValue(object, path, rest);
     }
     return object;
@@ -58,22 +72,24 @@ export class Pieces<T> {
   }
 
   #collect(collection: object, path: string[]): undefined {
-    const ids = new Map<string, string>();
     const copies = new Map<string, number>();
     const isList = Array.isArray(collection);
     for (const [key, value] of Object.entries(collection)) {
-      const text = stringifyJson([path, isList ? null : key, value ?? null]);
+      spend(30);
+      const text = paidText(stringifyJson([path, isList ? null : key, value ?? null]));
       const copy = (copies.get(text) ?? 0) + 1;
       copies.set(text, copy);
       const id = `${copy} ${text}`;
-      ids.set(key, id);
+      this.#places.set(id, { collection: path, key, position: this.all.length });
       this.all.push({
         id,
         likeness: isList ? stringifyJson([path, this.#withoutName(value)]) : text,
         isIncidental: isMetadata(path) && !this.#footprint.singlesOut(path, key),
       });
     }
-    this.#collections.push({ path, ids });
+    this.#collections.push(path);
+    for (const depth of path.keys())
+      this.#fieldsAbove += paid(Object.keys(valueAt(this.#object, path.slice(0, depth)) as object)).length;
     return undefined;
   }
 

@@ -248,3 +248,21 @@ describe("an old violator among roles and bindings", () => {
     expect(await admits(rule, binding("ada"), binding("ada", "bob"))).toBe(false);
   });
 });
+
+describe.each([
+  ["cel", cel("object.metadata.annotations.all(key, object.metadata.annotations[key] != 'bad')")],
+  [
+    "deny",
+    denyIf({ key: "bad", operator: "AnyIn", value: "{{ values(request.object.metadata.annotations) }}" }),
+  ],
+])("among 4,000 annotations, a %s rule", (_, validate) => {
+  const many = Object.fromEntries(
+    Array.from({ length: 4000 }, (_, at) => [`a${at}`, at === 3000 ? "bad" : "ok"]),
+  );
+  const annotated = (more) => pod({ metadata: { annotations: { ...many, ...more } } });
+
+  test("excuses the old violation within the budget, and no new one", async () => {
+    expect(await admits({ validate }, annotated({}), annotated({ added: "ok" }))).toBe(true);
+    expect(await admits({ validate }, annotated({}), annotated({ added: "bad" }))).toBe(false);
+  });
+});
