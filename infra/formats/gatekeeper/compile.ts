@@ -8,6 +8,7 @@ import { Wasm } from "../../../shared/formats/gatekeeper/wasm.ts";
 import { stringifyJson } from "../../../shared/values/json-text.ts";
 import { jsonEqual, type Path } from "../../../shared/values/json.ts";
 import { Failure } from "../../base/failure.ts";
+import { dataFieldsOf } from "./inventory-fields.ts";
 import { metered } from "./meter.ts";
 import { runOpa } from "./opa.ts";
 import { parseRego, type Outline } from "./outline.ts";
@@ -52,6 +53,10 @@ export function reviewFieldsOf(templates: readonly Template[]): FieldTree {
   for (const [root = "review", ...path] of templates.flatMap((template) => pathsUnder("input", template)))
     if (root === "review") fields = withPath(fields, path);
   return fields;
+}
+
+export function inventoryFieldsOf(templates: readonly Template[]): FieldTree {
+  return dataFieldsOf(templates.filter(readsInventory).map(modulesOf));
 }
 
 /** Leaves a diagnostic on each template that cannot run, and compiles the others. */
@@ -113,7 +118,7 @@ function check({ reading, rego }: Template): void {
     }
     if (position > 0 && !parsed.package.path.join(".").startsWith("lib."))
       refuse("a lib must be in a package under lib");
-    if (position === 0 && !parsed.rules.some((rule) => rule.split(".")[0] === "violation"))
+    if (position === 0 && !parsed.definitions.some(({ name }) => name[0] === "violation"))
       refuse("its Rego has no violation rule");
     for (const { path: steps, at } of parsed.references) {
       if (steps[0] === "data" && ![undefined, "lib", "inventory"].includes(steps[1]))
@@ -129,7 +134,10 @@ function check({ reading, rego }: Template): void {
 function rewritten(module: Module, modules: readonly Module[], root: string): string {
   const { text, package: header } = module;
   const siblings = modules.filter((other) => jsonEqual(other.package.path, header.path));
-  const ownNames = [...module.imports, ...siblings.flatMap(({ rules }) => rules)];
+  const ownNames = [
+    ...module.imports.keys(),
+    ...siblings.flatMap(({ definitions }) => definitions.map(({ name }) => name.join("."))),
+  ];
   const moved = module === modules[0] ? "main" : text.slice(header.start, header.end);
   let result = `${text.slice(0, header.start)}${root}.${moved}`;
   let from = header.end;

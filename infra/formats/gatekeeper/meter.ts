@@ -1,10 +1,18 @@
-// Makes a module from `opa build` trap at its limits. Rego has no recursion, and each turn of each of its loops
-// calls one function of the runtime, so counting there bounds every rule without decoding any instruction.
+// Makes a module from `opa build` trap at its limits. Rego has no recursion, so counting the turns of every loop
+// bounds the rules, the built-ins and the reading of their input alike.
 
-import { STEPS_EXPORT } from "../../../shared/formats/gatekeeper/machine.ts";
+import { TICKS_A_STEP, TICKS_EXPORT } from "../../../shared/formats/gatekeeper/machine.ts";
+import { own } from "../../../shared/values/json.ts";
 import { Failure } from "../../base/failure.ts";
+import { loopStartsOf } from "./instructions.ts";
 
 const ITERATOR = "opa_value_iter";
+/** What a call costs besides its loops. Each turn of a loop that is written in Rego calls the iterator. */
+const TICKS_A_CALL: Record<string, number> = {
+  [ITERATOR]: TICKS_A_STEP,
+  opa_value_get: TICKS_A_STEP / 2,
+  opa_malloc: TICKS_A_STEP / 2,
+};
 /** Gives null for a pattern past RE2's limits, which `glob.match` and the like would turn into undefined or false. */
 const REGEX_COMPILER = "re2::Compiler::Compile(re2::Regexp*, bool, long long)";
 const HEADER_BYTES = 8;
@@ -42,7 +50,8 @@ class Reader {
 
 const encode = (value: number): number[] =>
   value < 128 ? [value] : [(value & 127) | 128, ...encode(value >>> 7)];
-const join = (...parts: Bytes[]): Buffer => Buffer.concat(parts.map((part) => Uint8Array.from(part)));
+const join = (...parts: Bytes[]): Buffer =>
+  Buffer.concat(parts.map((part) => (part instanceof Uint8Array ? part : Uint8Array.from(part))));
 const sized = (bytes: Bytes): Buffer => join(encode(bytes.length), bytes);
 
 function sectionsOf(bytes: Buffer): { id: number; content: Buffer }[] {
@@ -74,14 +83,23 @@ function trappingOnNull(callee: number): Buffer {
   return join(noLocals, call, [0x22, 0, 0x45, 0x04, 0x40, 0x00, 0x0b], [0x20, 0, 0x0b]);
 }
 
-function withCounter(body: Buffer, global: number): Buffer {
-  const reader = new Reader(body);
-  reader.list(() => [reader.number(), reader.take(1)]);
-  const locals = body.subarray(0, body.length - reader.rest.length);
+/** Takes at most 63 from a counter, and traps if that leaves it below zero. */
+function charging(ticks: number, global: number): Buffer {
   const get = [0x23, ...encode(global)];
   const set = [0x24, ...encode(global)];
-  // if (steps == 0) trap; steps -= 1
-  return join(locals, get, [0x45, 0x04, 0x40, 0x00, 0x0b], get, [0x41, 0x01, 0x6b], set, reader.rest);
+  return join(get, [0x41, ticks, 0x6b], set, get, [0x41, 0x00, 0x48], [0x04, 0x40, 0x00, 0x0b]);
+}
+
+function withCharges(body: Buffer, onEntry: Bytes, onTurn: Bytes): Buffer {
+  const reader = new Reader(body);
+  reader.list(() => [reader.number(), reader.take(1)]);
+  const code = reader.rest;
+  const starts = [0, ...loopStartsOf(code)];
+  const parts = starts.flatMap((start, index) => [
+    index === 0 ? onEntry : onTurn,
+    code.subarray(start, starts[index + 1]),
+  ]);
+  return join(body.subarray(0, body.length - code.length), ...parts);
 }
 
 export function metered(module: Uint8Array): Uint8Array<ArrayBuffer> {
@@ -94,11 +112,11 @@ export function metered(module: Uint8Array): Uint8Array<ArrayBuffer> {
   let global = 0;
   edit(SECTION.globals, (reader) => {
     global = reader.number();
-    // A mutable i32 that starts at -1, which is 2^32 - 1 steps from zero.
-    return join(encode(global + 1), reader.rest, [0x7f, 0x01, 0x41, 0x7f, 0x0b]);
+    // A mutable i32 that starts at 2^31 - 1.
+    return join(encode(global + 1), reader.rest, [0x7f, 0x01, 0x41, 0xff, 0xff, 0xff, 0xff, 0x07, 0x0b]);
   });
   edit(SECTION.exports, (reader) =>
-    join(encode(reader.number() + 1), reader.rest, sized(Buffer.from(STEPS_EXPORT)), [0x03], encode(global)),
+    join(encode(reader.number() + 1), reader.rest, sized(Buffer.from(TICKS_EXPORT)), [0x03], encode(global)),
   );
   const names = functionNames(sections);
   // Imported functions have neither a body nor a place in these two sections, so count from the end.
@@ -112,9 +130,13 @@ export function metered(module: Uint8Array): Uint8Array<ArrayBuffer> {
   });
   edit(SECTION.code, (reader) => {
     const original = reader.list(() => reader.take());
-    let bodies = original.with(fromEnd(ITERATOR), withCounter(original.at(fromEnd(ITERATOR))!, global));
+    const onTurn = charging(1, global);
+    let bodies = original.map((body, index) => {
+      const ticks = own(TICKS_A_CALL, names.at(index - original.length) ?? "");
+      return withCharges(body, ticks ? charging(ticks, global) : [], onTurn);
+    });
     if (hasRegexes) {
-      const moved = original.at(fromEnd(REGEX_COMPILER))!;
+      const moved = bodies.at(fromEnd(REGEX_COMPILER))!;
       bodies = [...bodies.with(fromEnd(REGEX_COMPILER), trappingOnNull(names.length)), moved];
     }
     return join(encode(bodies.length), ...bodies.map(sized));

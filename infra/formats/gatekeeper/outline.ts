@@ -3,12 +3,13 @@
 import { jsonEqual } from "../../../shared/values/json.ts";
 import { Failure } from "../../base/failure.ts";
 import { runOpa } from "./opa.ts";
+import { definitionsOf, pathOf, type Definition, type RuleTree } from "./uses.ts";
 
 export interface Outline {
   package: { path: string[]; start: number; end: number };
-  rules: string[];
-  /** The names that its imports bind. */
-  imports: string[];
+  definitions: Definition[];
+  /** The names that its imports bind, and what each stands for. */
+  imports: Map<string, string[]>;
   /** In the order of the text. A path is a variable and its constant keys: `input.a["b"][_].c` ends at `b`. */
   references: { path: string[]; isCall: boolean; at: number }[];
   /** Its constant strings, keys included. */
@@ -23,7 +24,7 @@ type ParseError = { code: string; message: string; location?: { row: number } };
 interface Tree {
   package: { path: [data: Term, ...Terms] };
   imports?: { alias?: string; path: { value: Terms } }[];
-  rules?: { head: { ref: Terms } }[];
+  rules?: RuleTree[];
 }
 
 /** Many templates carry the same libs, and each parse starts a process. */
@@ -82,14 +83,14 @@ function outlineOf(tree: Tree, text: string): Outline {
   if (written !== last.value) end = text.indexOf("]", end) + 1;
   return {
     package: { path: pathOf(name), start: offsetOf(name[0]), end },
-    rules: (tree.rules ?? []).map(({ head }) => pathOf(head.ref).join(".")),
-    imports: (tree.imports ?? []).flatMap(({ alias, path }) => alias ?? pathOf(path.value).slice(-1)),
+    definitions: (tree.rules ?? []).flatMap(definitionsOf),
+    imports: new Map(
+      (tree.imports ?? []).map(({ alias, path }) => [
+        alias ?? pathOf(path.value).at(-1)!,
+        pathOf(path.value),
+      ]),
+    ),
     references: references.sort((left, right) => left.at - right.at),
     strings,
   };
-}
-
-function pathOf(terms: Terms): string[] {
-  const computed = terms.findIndex(({ type }, index) => index > 0 && type !== "string");
-  return terms.slice(0, computed < 0 ? undefined : computed).map(({ value }) => String(value));
 }

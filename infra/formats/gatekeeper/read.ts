@@ -12,7 +12,7 @@ import { ruleFor, type Rule } from "../../../shared/kubernetes/rules.ts";
 import { valueAt } from "../../../shared/values/json.ts";
 import { rulesOverlap } from "../../kube/rules.ts";
 import { ofKind, Reading, type Library, type ReadPolicy } from "../common/reading.ts";
-import { compileRego, readsInventory, readsNamespace, reviewFieldsOf } from "./compile.ts";
+import { compileRego, inventoryFieldsOf, readsInventory, readsNamespace, reviewFieldsOf } from "./compile.ts";
 import { matchSchema, splitMatch } from "./matching.ts";
 import { distinctName, readMutators } from "./mutators.ts";
 import { conform } from "./parameters.ts";
@@ -218,7 +218,9 @@ function addRego(constraints: readonly Constraint[], settings: Settings): void {
     .map((one, index) => ({ ...one, rule: `c${index}` }));
   const compiled = compileRego(entries);
   if (!compiled) return;
-  const reviewFields = reviewFieldsOf([...new Set(entries.map(({ template }) => template))]);
+  const templates = [...new Set(entries.map(({ template }) => template))];
+  const reviewFields = reviewFieldsOf(templates);
+  const dataFields = inventoryFieldsOf(templates);
   const digest = createHash("sha256").update(compiled.wasm).digest("hex").slice(0, 12);
   for (const { reading, template, criteria, parameters, policy, rule } of entries) {
     if (!template.reading.isSound) continue;
@@ -226,6 +228,7 @@ function addRego(constraints: readonly Constraint[], settings: Settings): void {
       entrypoint: `postern/${rule}`,
       digest,
       reviewFields,
+      dataFields,
       unsynced: settings.excludedFrom("sync"),
       readsInventory: readers.includes(template),
       readsNamespace: readsNamespace(template),

@@ -3,7 +3,17 @@
 
 import type { UnknownObject } from "../../kubernetes/objects.ts";
 import { isAboutNamespace, type AdmissionRequest } from "../../kubernetes/review.ts";
-import { BudgetExceeded, isExhaustion, MAX_STEPS } from "../../values/budget.ts";
+import {
+  BudgetExceeded,
+  isExhaustion,
+  MAX_STEPS,
+  paid,
+  paidText,
+  spend,
+  spendOnText,
+  stepsLeft,
+} from "../../values/budget.ts";
+import { getOrInsert } from "../../values/collections.ts";
 import { HandlerError } from "../../values/errors.ts";
 import { parseJson, stringifyJson } from "../../values/json-text.ts";
 import { own, setOwn, type JsonRecord } from "../../values/json.ts";
@@ -16,22 +26,35 @@ import { Wasm, type WasmModule } from "./wasm.ts";
 export type Inventory = readonly (readonly UnknownObject[])[];
 export type Builtins = Readonly<Record<string, (...args: Term[]) => unknown>>;
 
+/** What the whole module can read. */
+export interface Readable {
+  reviewFields: FieldTree;
+  dataFields: FieldTree;
+  /** Patterns of the namespaces that the inventory leaves out. */
+  unsynced: string[];
+}
+
 type Exports = Record<
   | "builtins"
   | "entrypoints"
   | "eval"
   | `opa_eval_ctx_${"new" | "set_input" | "set_data" | "set_entrypoint" | "get_result"}`
   | `opa_heap_ptr_${"get" | "set"}`
-  | `opa_${"json_parse" | "json_dump" | "value_dump" | "malloc"}`,
+  | `opa_${"json_parse" | "json_dump" | "value_dump" | "malloc" | "free"}`,
   (...args: number[]) => number
 > &
-  Record<typeof STEPS_EXPORT, { value: number }>;
+  Record<typeof TICKS_EXPORT, { value: number }>;
 
-/** The build adds this counter to the module, which traps when it reaches zero. */
-export const STEPS_EXPORT = "postern_steps";
+/** The build adds this counter to the module, which traps when it falls below zero. */
+export const TICKS_EXPORT = "postern_ticks";
+/** A tick is a turn of one of the module's inner loops, most of which go over bytes. */
+export const TICKS_A_STEP = 16;
 /** The build puts this before the name of a built-in that the host replaces. */
 export const REPLACEMENT_PREFIX = "postern_host.";
-const UNMETERED = -1;
+
+const STEPS_TO_EVALUATE = 100;
+const STEPS_TO_CALL_HOST = 60;
+const STEPS_TO_RECALL = 3;
 
 const PAGES_PER_MIB = 16;
 /** Half of what a Worker may use. */
@@ -41,6 +64,16 @@ const TRAPPED = "a value is nested too deeply for Rego's stack, or a pattern is 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
 
+/** Calls of built-ins and their results, filed by the built-in's number and then by each argument's address. */
+class Calls {
+  result: number | undefined;
+  #next: Map<number, Calls> | undefined;
+
+  after(key: number): Calls {
+    return getOrInsert((this.#next ??= new Map<number, Calls>()), key, () => new Calls());
+  }
+}
+
 export class Instance {
   readonly opa: Exports;
   readonly entrypoints: Record<string, number>;
@@ -48,19 +81,24 @@ export class Instance {
   readonly wanted: string[] = [];
   readonly base: number;
   readonly #memory = new Wasm.Memory({ initial: 4 * PAGES_PER_MIB, maximum: MAX_MIB * PAGES_PER_MIB });
+  readonly #builtins: Builtins;
+  readonly #true: number;
+  readonly #false: number;
+  /** What the counter held when it was last settled. */
+  #ticks = 0;
+  /** The values below this address outlast the evaluation, so their addresses tell them apart. */
+  #scratch = 0;
+  /** Those of this evaluation. A join makes the same ones again for each stored object. */
+  #calls = new Calls();
 
   constructor(module: WasmModule, builtins: Builtins) {
+    this.#builtins = builtins;
     const builtin = (id: number, _context: number, ...addresses: number[]): number => {
-      const args = addresses.map((address) => parseTerm(this.#textAt(this.opa.opa_value_dump(address))));
-      let result: unknown;
-      try {
-        result = own(builtins, this.wanted[id]!)!(...args);
-      } catch (error) {
-        // As in OPA, a built-in that fails is undefined.
-        if (isExhaustion(error) || error instanceof HandlerError) throw error;
-      }
-      if (result === undefined) return 0;
-      return this.#parse(result instanceof JsonText ? result.text : stringifyJson(result));
+      spend(STEPS_TO_RECALL);
+      if (addresses.some((address) => address >= this.#scratch)) return this.#call(id, addresses);
+      let calls = this.#calls.after(id);
+      for (const address of addresses) calls = calls.after(address);
+      return (calls.result ??= this.#call(id, addresses));
     };
     const env = {
       memory: this.#memory,
@@ -77,18 +115,36 @@ export class Instance {
     this.entrypoints = this.read(this.opa.entrypoints()) as Record<string, number>;
     for (const [name, id] of Object.entries(this.read(this.opa.builtins()) as Record<string, number>))
       this.wanted[id] = name.replace(REPLACEMENT_PREFIX, "");
+    this.#true = this.#parse("true");
+    this.#false = this.#parse("false");
     this.base = this.opa.opa_heap_ptr_get();
   }
 
-  run(context: number): void {
-    const steps = this.opa[STEPS_EXPORT];
-    steps.value = MAX_STEPS;
-    try {
-      this.opa.eval(context);
-    } catch (error) {
-      throw steps.value === 0 ? new BudgetExceeded() : error;
-    }
-    steps.value = UNMETERED;
+  /** Lets the module do as much as the budget has left. */
+  grant(): void {
+    this.#ticks = Math.floor(Math.min(stepsLeft(), MAX_STEPS) * TICKS_A_STEP);
+    this.opa[TICKS_EXPORT].value = this.#ticks;
+  }
+
+  /** Pays for what the module has done since. */
+  settle(): void {
+    const left = this.opa[TICKS_EXPORT].value;
+    spend((this.#ticks - left) / TICKS_A_STEP);
+    if (left < 0) throw new BudgetExceeded();
+    this.grant();
+  }
+
+  run(entrypoint: string, data: Layer, input: Layer): unknown[] {
+    const { opa } = this;
+    this.#calls = new Calls();
+    this.#scratch = input.end;
+    opa.opa_heap_ptr_set(input.end);
+    const context = opa.opa_eval_ctx_new();
+    opa.opa_eval_ctx_set_input(context, input.address);
+    opa.opa_eval_ctx_set_data(context, data.address);
+    opa.opa_eval_ctx_set_entrypoint(context, this.entrypoints[entrypoint]!);
+    opa.eval(context);
+    return (this.read(opa.opa_eval_ctx_get_result(context)) as [{ result: unknown[] }])[0].result;
   }
 
   read(address: number): unknown {
@@ -102,7 +158,30 @@ export class Instance {
     return { address, end: this.opa.opa_heap_ptr_get() };
   }
 
+  /** The address of a built-in's result, or zero for undefined. */
+  #call(id: number, addresses: readonly number[]): number {
+    this.settle();
+    spend(STEPS_TO_CALL_HOST);
+    const args = addresses.map((address) => {
+      const dumped = this.opa.opa_value_dump(address);
+      const term = parseTerm(this.#textAt(dumped));
+      this.opa.opa_free(dumped);
+      return term;
+    });
+    let result: unknown;
+    try {
+      result = own(this.#builtins, this.wanted[id]!)!(...args);
+    } catch (error) {
+      // As in OPA, a built-in that fails is undefined.
+      if (isExhaustion(error) || error instanceof HandlerError) throw error;
+    }
+    if (result === undefined) return 0;
+    if (typeof result === "boolean") return result ? this.#true : this.#false;
+    return this.#parse(result instanceof JsonText ? result.text : stringifyJson(result));
+  }
+
   #parse(text: string): number {
+    spendOnText(text.length);
     // Most text is ASCII, and is encoded straight into place.
     for (let size = text.length; ; size = encoder.encode(text).length) {
       const address = this.opa.opa_malloc(size);
@@ -117,7 +196,7 @@ export class Instance {
 
   #textAt(address: number): string {
     const bytes = new Uint8Array(this.#memory.buffer, address);
-    return decoder.decode(bytes.subarray(0, bytes.indexOf(0)));
+    return paidText(decoder.decode(bytes.subarray(0, bytes.indexOf(0))));
   }
 }
 
@@ -128,15 +207,13 @@ interface Layer {
 
 export class Machine {
   readonly #start: () => Instance;
-  readonly #reviewFields: FieldTree;
-  readonly #unsynced: readonly string[];
+  readonly #readable: Readable;
   #instance: Instance | undefined;
   #data: (Layer & { inventory: Inventory }) | undefined;
   #input: (Layer & { request: AdmissionRequest; namespace: object | undefined }) | undefined;
 
-  constructor(module: WasmModule, builtins: Builtins, reviewFields: FieldTree, unsynced: readonly string[]) {
-    this.#unsynced = unsynced;
-    this.#reviewFields = reviewFields;
+  constructor(module: WasmModule, builtins: Builtins, readable: Readable) {
+    this.#readable = readable;
     this.#start = () => new Instance(module, builtins);
   }
 
@@ -147,11 +224,17 @@ export class Machine {
     namespace?: object,
     inventory?: Inventory,
   ): unknown[] {
+    spend(STEPS_TO_EVALUATE);
+    const { reviewFields, dataFields, unsynced } = this.#readable;
     try {
       const instance = (this.#instance ??= this.#start());
+      instance.grant();
       if (!this.#data || (inventory && !isSame(inventory, this.#data.inventory))) {
         const lists = inventory ?? [];
-        const layer = instance.layer(instance.base, { inventory: treeOf(lists, this.#unsynced) });
+        const layer = instance.layer(
+          instance.base,
+          cutTo(dataFields, { inventory: treeOf(lists, unsynced) }),
+        );
         this.#data = { ...layer, inventory: lists };
         this.#input = undefined;
       }
@@ -161,22 +244,19 @@ export class Machine {
         // The API server puts a Namespace in itself, and Gatekeeper takes it out again.
         if (isAboutNamespace(request)) review.namespace = undefined;
         this.#input = {
-          ...instance.layer(this.#data.end, cutTo(this.#reviewFields, review)),
+          ...instance.layer(this.#data.end, cutTo(reviewFields, review)),
           request,
           namespace,
         };
       }
-      const { opa } = instance;
-      opa.opa_heap_ptr_set(this.#input.end);
-      const context = opa.opa_eval_ctx_new();
-      opa.opa_eval_ctx_set_input(context, this.#input.address);
-      opa.opa_eval_ctx_set_data(context, this.#data.address);
-      opa.opa_eval_ctx_set_entrypoint(context, instance.entrypoints[entrypoint]!);
-      instance.run(context);
-      return (instance.read(opa.opa_eval_ctx_get_result(context)) as [{ result: unknown[] }])[0].result;
+      const result = instance.run(entrypoint, this.#data, this.#input);
+      instance.settle();
+      return result;
     } catch (error) {
+      const instance = this.#instance;
       // An evaluation that was cut short leaves the module's stack and heap in disorder.
       this.#instance = this.#data = this.#input = undefined;
+      instance?.settle();
       throw error instanceof Wasm.RuntimeError ? new BudgetExceeded(TRAPPED) : error;
     }
   }
@@ -185,13 +265,14 @@ export class Machine {
 /** Facts are frozen, so the same objects are the same facts. */
 function isSame(left: Inventory, right: Inventory): boolean {
   const isSameList = (list: Inventory[number], other: Inventory[number]): boolean =>
-    list === other || (list.length === other.length && list.every((one, at) => one === other[at]));
+    list === other || (list.length === other.length && paid(list).every((one, at) => one === other[at]));
   return left.length === right.length && left.every((list, index) => isSameList(list, right[index]!));
 }
 
 function treeOf(inventory: Inventory, unsynced: readonly string[]): JsonRecord {
   const root: JsonRecord = {};
   for (const object of inventory.flat()) {
+    spend(10);
     const { namespace, name = "" } = object.metadata;
     const home = object.kind === "Namespace" && object.apiVersion === "v1" ? name : namespace;
     if (home && unsynced.some((pattern) => wildcardMatches(pattern, home))) continue;

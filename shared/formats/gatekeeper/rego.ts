@@ -7,19 +7,14 @@ import { enclosingNamespace, lookUpNamespace } from "../common/namespaces.ts";
 import type { Runner } from "../common/policy.ts";
 import { withLookups, type Wait } from "../common/waiting.ts";
 import { hostBuiltins } from "./builtins.ts";
-import type { FieldTree } from "./field-tree.ts";
-import { Machine, type Inventory } from "./machine.ts";
+import { Machine, type Inventory, type Readable } from "./machine.ts";
 import { type WasmModule } from "./wasm.ts";
 
-export interface RegoBody {
+export interface RegoBody extends Readable {
   /** In the project's one WebAssembly module. It has the constraint's parameters built in. */
   entrypoint: string;
   /** Of that module, so that the project's version follows its Rego. */
   digest: string;
-  /** What the whole module can read of a review. */
-  reviewFields: FieldTree;
-  /** Patterns of the namespaces that the inventory leaves out. */
-  unsynced: string[];
   readsInventory: boolean;
   readsNamespace: boolean;
 }
@@ -32,9 +27,7 @@ export interface RegoModules extends Modules {
 const machines = new WeakMap<Modules, Machine>();
 
 export const rego: Runner<RegoBody, RegoModules> = ({ body }, modules) => {
-  const machine =
-    machines.get(modules) ??
-    new Machine(modules.regoModule!(), hostBuiltins(modules), body.reviewFields, body.unsynced);
+  const machine = machines.get(modules) ?? new Machine(modules.regoModule!(), hostBuiltins(modules), body);
   machines.set(modules, machine);
 
   return (_, call) =>

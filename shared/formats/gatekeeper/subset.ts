@@ -1,10 +1,8 @@
 // `object.subset`.
 
-import { spend } from "../../values/budget.ts";
 import { compareTerms, type Term } from "./terms.ts";
 
 function equals(left: Term, right: Term): boolean {
-  spend(1);
   return compareTerms(left, right) === 0;
 }
 

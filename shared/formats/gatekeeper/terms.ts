@@ -1,5 +1,6 @@
 // Rego's values as text: JSON, with sets, and with keys of any type.
 
+import { spend } from "../../values/budget.ts";
 import { compareText, quote } from "../../values/text.ts";
 
 /** A built-in's result that is JSON already. */
@@ -22,6 +23,7 @@ const TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|set\(\)|[[\]{}:]|[^\s,[\]{}:]+/g;
 export function parseTerm(text: string): Term {
   if (text[0] === '"') return JSON.parse(text) as string;
   const tokens = text.match(TOKEN)!;
+  spend(tokens.length * 3);
   let at = 0;
   function next(): Term {
     const token = tokens[at++]!;
@@ -67,6 +69,7 @@ function rankOf(value: Term): number {
 
 /** Below zero, zero or above. */
 export function compareTerms(left: Term, right: Term): number {
+  spend(1);
   const byType = rankOf(left) - rankOf(right);
   if (byType !== 0 || left === null) return byType;
   if (typeof left === "boolean") return Number(left) - Number(right);
@@ -74,6 +77,7 @@ export function compareTerms(left: Term, right: Term): number {
   if (left instanceof Numeral) return compareNumerals(left.text, (right as Numeral).text);
   const items: Term[] = [...left];
   const others: Term[] = [...(right as typeof left)];
+  spend((items.length + others.length) / 4);
   for (let at = 0; at < Math.min(items.length, others.length); at++) {
     const order = compareTerms(items[at]!, others[at]!);
     if (order !== 0) return order;

@@ -61,7 +61,11 @@ beforeAll(async () => {
   ]);
   expect(diagnostics).toEqual([]);
   const [{ wasm, policy }] = policies;
-  const machine = new Machine(new Wasm.Module(wasm!), hostBuiltins({ regex, hashes, parseYaml }), true, []);
+  const machine = new Machine(new Wasm.Module(wasm!), hostBuiltins({ regex, hashes, parseYaml }), {
+    reviewFields: true,
+    dataFields: true,
+    unsynced: [],
+  });
   const { request } = reviewOf(pod());
   ours = (one) => {
     return (
