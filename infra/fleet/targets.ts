@@ -22,7 +22,7 @@ export interface Selection extends Access {
 export interface Target {
   name: string;
   cluster: Cluster;
-  /** Connects once, on first use. */
+  /** Connects once, on first use. A failure is not kept. */
   connect: () => Promise<Api>;
 }
 
@@ -58,7 +58,11 @@ export function targetOf({ root }: Project, cluster: Cluster, overrides: Access 
     context: overrides.context ?? cluster.context ?? (own === undefined ? cluster.name : undefined),
   };
   let connection: Promise<Api> | undefined;
-  return { name: cluster.name, cluster, connect: () => (connection ??= connect(access)) };
+  function forget(error: unknown): never {
+    connection = undefined;
+    throw error;
+  }
+  return { name: cluster.name, cluster, connect: () => (connection ??= connect(access).catch(forget)) };
 }
 
 export interface ClusterFailure {

@@ -55,8 +55,15 @@ export function messageOf({ status, body }: ApiResponse): string {
 const DEFAULT_TIMEOUT_MS = 40_000;
 export const CONNECT_TIMEOUT_MS = 10_000;
 
-/** `credentials` is asked on every call, because tokens from exec plugins expire. */
-export function createApi(server: string, credentials: () => RequestOptions | Promise<RequestOptions>): Api {
+/**
+ * `credentials` is asked on every call, because tokens from exec plugins expire. `onUnauthorized` hears
+ * when the server has refused them.
+ */
+export function createApi(
+  server: string,
+  credentials: () => RequestOptions | Promise<RequestOptions>,
+  onUnauthorized?: () => void,
+): Api {
   async function exchange<T>(
     request: ApiRequest,
     read: (response: IncomingMessage) => T | Promise<T>,
@@ -91,6 +98,7 @@ export function createApi(server: string, credentials: () => RequestOptions | Pr
         "timeout",
         () => request.socket?.connecting && request.destroy(new Error("connection timed out")),
       );
+      request.on("response", ({ statusCode }) => statusCode === 401 && onUnauthorized?.());
       request.on("response", resolve).on("error", reject).end(payload);
     });
   }

@@ -89,6 +89,39 @@ describe.skipIf(!["etcd", "kube-apiserver", "kubectl"].every((name) => findProgr
       await expectUser("bob", write("plugin", configOf({ exec })));
     });
 
+    test("after a 401, the kubeconfig is read again, but its credentials go to no other server", async () => {
+      const api = await connect({ kubeconfig: write("rotated", configOf({ token: "revoked" })) });
+      await expect(userOf(api)).rejects.toThrow("Unauthorized");
+      write("rotated", configOf({ token: tokenOf("ann") }, { cluster: { server: `${plane.url}/other` } }));
+      await expect(userOf(api)).rejects.toThrow("now names another server");
+      write("rotated", configOf({ token: tokenOf("bob") }));
+      expect(await userOf(api)).toBe("bob");
+    });
+
+    test("a plugin that once printed nonsense is run again", async () => {
+      const apiVersion = "client.authentication.k8s.io/v1";
+      const prints = (value) => write("moody", `#!/bin/sh\necho '${JSON.stringify(value)}'\n`);
+      const exec = { apiVersion, command: prints({}), interactiveMode: "Never" };
+      const api = await connect({ kubeconfig: write("moods", configOf({ exec })) });
+      await expect(userOf(api)).rejects.toThrow("no credentials");
+      prints({ apiVersion, kind: "ExecCredential", status: { token: tokenOf("bob") } });
+      expect(await userOf(api)).toBe("bob");
+    });
+
+    test("a pod without a kubeconfig uses its service account, whose token is rotated", async () => {
+      vi.stubEnv("KUBECONFIG", join(folder, "missing"));
+      vi.stubEnv("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+      vi.stubEnv("KUBERNETES_SERVICE_PORT", new URL(plane.url).port);
+      write("token", tokenOf("ann"));
+      const api = await connect({}, folder);
+      expect([api.context, await userOf(api)]).toEqual(["inClusterContext", "ann"]);
+      write("token", tokenOf("bob"));
+      expect(await userOf(api)).toBe("bob");
+      await expect(connect({ context: "prod" }, folder)).rejects.toThrow('no context "prod"');
+      vi.stubEnv("KUBECONFIG", write("own", configOf({ token: tokenOf("ann") })));
+      expect(await userOf(await connect({}, folder))).toBe("ann");
+    });
+
     test("a file that cannot be parsed is not quoted", async () => {
       const kubeconfig = write("broken", "users: [{ user: { token: hunter2 }\n");
       const { message } = await connect({ kubeconfig }).catch((error) => error);
