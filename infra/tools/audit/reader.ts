@@ -3,6 +3,7 @@ import type { Labels, UnknownObject } from "../../../shared/kubernetes/objects.t
 import { Collection } from "../../../shared/lookups/collection.ts";
 import type { FactSource } from "../../../shared/lookups/facts.ts";
 import { belongsIn, project, type Feed } from "../../../shared/lookups/feeds.ts";
+import { getOrInsert } from "../../../shared/values/collections.ts";
 import { describeError, HandlerError } from "../../../shared/values/errors.ts";
 import type { Api } from "../../kube/api.ts";
 import { listPages, type Page } from "../../kube/lists.ts";
@@ -18,6 +19,10 @@ export async function* pagesIn(
     yield* listPages(api, { ...kind, resource: prefix + kind.resource }, { consistent: false });
 }
 
+function findNamespace(api: Api, name: string): Promise<UnknownObject | undefined> {
+  return api.find(`/api/v1/namespaces/${encodeURIComponent(name)}`);
+}
+
 /** The labels of every namespace, or of those of the named ones that exist. */
 export async function readNamespaces(api: Api, names?: readonly string[]): Promise<Map<string, Labels>> {
   const labels = new Map<string, Labels>();
@@ -26,18 +31,25 @@ export async function readNamespaces(api: Api, names?: readonly string[]): Promi
       for (const { metadata } of items) labels.set(metadata.name ?? "", metadata.labels ?? {});
   }
   for (const name of names ?? []) {
-    const found = await api.find<UnknownObject>(`/api/v1/namespaces/${encodeURIComponent(name)}`);
+    const found = await findNamespace(api, name);
     if (found) labels.set(name, found.metadata.labels ?? {});
   }
   return labels;
 }
 
+interface ListedFacts {
+  source: FactSource;
+  secretFacts: UnknownObject[];
+  /** Adds a Namespace that is newer than the list of them, so that no object's own looks absent. */
+  includeNamespace: (name: string) => Promise<void>;
+}
+
 /** Reads the facts before any handler runs, because a long list would outlast a handler's deadline. */
 export async function readFacts(
   api: Api,
-  feeds: Iterable<Feed>,
+  feeds: readonly Feed[],
   onFailure: (feed: Feed, error: unknown) => void,
-): Promise<{ source: FactSource; secretFacts: UnknownObject[] }> {
+): Promise<ListedFacts> {
   let secretFacts: UnknownObject[] = [];
   const collections = new Map<string, Collection | HandlerError>();
   for (const feed of feeds) {
@@ -62,5 +74,22 @@ export async function readFacts(
       return collection;
     },
   };
-  return { source, secretFacts };
+
+  async function addNamespace(feed: Feed, name: string): Promise<void> {
+    const listed = collections.get(feed.id);
+    if (!(listed instanceof Collection) || listed.get("", name) || feed.names?.includes(name) === false)
+      return;
+    const found = await findNamespace(api, name);
+    // Another may have been added meanwhile.
+    const { all } = collections.get(feed.id) as Collection;
+    if (found) collections.set(feed.id, new Collection([...all, project(found, feed)]));
+  }
+  const namespaces = feeds.find(({ kind }) => kind.group === "" && kind.resource === "namespaces");
+  const included = new Map<string, Promise<void>>();
+  return {
+    source,
+    secretFacts,
+    includeNamespace: async (name) =>
+      namespaces && getOrInsert(included, name, () => addNamespace(namespaces, name)),
+  };
 }

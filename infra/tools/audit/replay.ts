@@ -86,8 +86,8 @@ export async function startReplay(
     miss("cannot read namespaces, so they were judged as having no labels", error, handlers);
     return undefined;
   });
-  const feeds = feedsOf(running, cluster).values();
-  const { source, secretFacts } = await readFacts(api, feeds, ({ kind }, error) => {
+  const feeds = [...feedsOf(running, cluster).values()];
+  const { source, secretFacts, includeNamespace } = await readFacts(api, feeds, ({ kind }, error) => {
     const affected = running
       .filter((one) => handlers.includes(one.name) && feedsOf([one], cluster).has(keyOfKind(kind)))
       .map((one) => one.name);
@@ -117,6 +117,7 @@ export async function startReplay(
     needsCall: (verdict) => admission.needsCall(verdict),
     async admit(object, { kind }) {
       const request = requestFor(object, kind, { user: creatorOf(object) });
+      if (request.namespace) await includeNamespace(request.namespace);
       return admission.admit({ request, namespaceLabels: await labelsOf(request.namespace) });
     },
   };

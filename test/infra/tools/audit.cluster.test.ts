@@ -1,4 +1,10 @@
+import { validator } from "postern";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { findingsOn } from "../../../infra/tools/audit/findings.ts";
+import { creationRulesOf } from "../../../infra/tools/audit/listings.ts";
+import { startReplay } from "../../../infra/tools/audit/replay.ts";
+import { findCluster } from "../../../shared/admission/config.ts";
+import { configOf } from "../../support/app.ts";
 import { startCluster } from "../../support/cluster.ts";
 import { describeCluster } from "../../support/describe.ts";
 import { startFunction } from "../../support/function.ts";
@@ -220,5 +226,26 @@ describeCluster("audit", () => {
     });
     const { code, report } = await audit("-c", "broken.config.ts", "-n", "broken");
     expect([code, named(report, "error")]).toEqual([2, ["ConfigMap/fine"]]);
+  });
+
+  test("a Namespace that is newer than the listing is not absent from the facts", async () => {
+    const handler = validator({
+      name: "team",
+      match: { kinds: ["ConfigMap"] },
+      needs: { kinds: ["Namespace"] },
+      validate: async (_, { facts, namespace: name }) => [
+        { message: (await facts.get("Namespace", name))?.metadata.labels.team ?? "absent" },
+      ],
+    });
+    const options = { config: configOf([handler]), bindings: {} };
+    const target = { cluster: findCluster(options.config, "test"), connect: async () => cluster.api };
+    const replay = await startReplay(target, creationRulesOf([handler], target.cluster), options);
+    const names = ["late", "later"];
+    await cluster.given(...names.map((name) => namespace(name, { team: name })));
+    const judge = async (name) => {
+      const map = object("v1", "ConfigMap", "new", { metadata: { namespace: name } });
+      return findingsOn(map, await replay.admit(map, replay.listings[0]))[0].message;
+    };
+    expect(await Promise.all(names.map(judge))).toEqual(names);
   });
 });
