@@ -1,3 +1,4 @@
+import { findDamage } from "../fleet/damaged-facts.ts";
 import { planCluster } from "../fleet/plan.ts";
 import { findRunning } from "../fleet/running.ts";
 import { statusOf } from "../fleet/status.ts";
@@ -12,7 +13,11 @@ export async function run(options: FleetOptions): Promise<ExitCode> {
   const secrets = secretsOf(project);
   const { values: statuses, failures } = await acrossClusters("measuring", targets, async (target) => {
     const plan = await planCluster(project, target, secrets.POSTERN_SECRET);
-    return statusOf(plan, () => findRunning(project, plan, secrets));
+    return statusOf(
+      plan,
+      () => findRunning(project, plan, secrets),
+      () => findDamage(project, plan, secrets),
+    );
   });
   const unreachable = failures.map(({ cluster }) => cluster);
   report(options, [renderStatuses(statuses, unreachable)], statuses, failures);

@@ -1,13 +1,14 @@
 import { deriveToken } from "../../shared/http/credentials.ts";
 import type { Feed } from "../../shared/lookups/feeds.ts";
+import { describeError } from "../../shared/values/errors.ts";
 import { Failure } from "../base/failure.ts";
 import { VERSION } from "../base/installation.ts";
 import { note, print } from "../base/terminal.ts";
 import { toYamlStream } from "../base/yaml/write.ts";
 import { syncManifests } from "../fleet/sync/manifests.ts";
 import { factsApi, feedsIn, syncOnce } from "../fleet/sync/project.ts";
-import { declaredFeeds } from "../fleet/sync/push.ts";
-import { watchFeeds } from "../fleet/sync/watch.ts";
+import { declaredFeeds } from "../fleet/sync/routes.ts";
+import { connectPatiently, watchFeeds } from "../fleet/sync/watch.ts";
 import { acrossClusters } from "../fleet/targets.ts";
 import type { Api } from "../kube/api.ts";
 import { connect } from "../kube/connect.ts";
@@ -98,11 +99,22 @@ async function once(routes: Route[], options: Options): Promise<ExitCode> {
 async function watch(routes: Route[]): Promise<ExitCode> {
   const stop = new AbortController();
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => stop.abort());
+  const attempts = routes.map((route) => ({
+    ...route,
+    log: (message: string): void => note(`${route.name}: ${message}`),
+    signal: stop.signal,
+  }));
+  // With no cluster to serve, a mistake in the kubeconfig is better reported than waited out.
+  const first = await Promise.allSettled(attempts.map(({ connect }) => connect()));
+  const errors = first.flatMap((result) => (result.status === "rejected" ? [result.reason as unknown] : []));
+  if (errors.length > 0 && errors.length === routes.length) {
+    for (const [at, { log }] of attempts.entries()) log(describeError(errors[at]));
+    return 2;
+  }
   const connected = await Promise.all(
-    routes.map(async ({ name, connect, target, feeds }) => {
-      const log = (message: string): void => note(`${name}: ${message}`);
-      const source = await connect().catch((error: Error) => log(error.message));
-      if (source) await watchFeeds({ source, target, feeds, log, signal: stop.signal });
+    attempts.map(async (route) => {
+      const source = await connectPatiently(route.connect, route);
+      if (source) await watchFeeds({ ...route, source });
       return source !== undefined;
     }),
   );

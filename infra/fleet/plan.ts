@@ -167,6 +167,6 @@ export function factWarnings({ feeds }: Plan, { factAges = {} }: ProbeReport): s
   return feeds.flatMap(({ kind, maxAgeSeconds }) => {
     const age = factAges[keyOfKind(kind)];
     if (age === undefined || (age !== null && age <= maxAgeSeconds)) return [];
-    return `the ${kind.kind} facts ${age === null ? "have not been synced" : `are ${age} s old`}, so handlers that look them up fail; run \`postern sync --watch\``;
+    return `the ${kind.kind} facts ${age === null ? "have not been synced, or their index is lost or damaged" : `are ${age} s old`}, so handlers that look them up fail; run \`postern sync --watch\``;
   });
 }

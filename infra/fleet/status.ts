@@ -36,10 +36,14 @@ interface Measurement extends ProbeReport {
 
 const WARM_CALLS = 5;
 
-/** `findRunning` is called only if the function is at another version than the plan. */
+/**
+ * `findRunning` is called only if the function is at another version than the plan, and `findDamage`
+ * only if it answers and has facts to keep.
+ */
 export async function statusOf(
   plan: Plan,
   findRunning: () => Promise<Running | undefined>,
+  findDamage: () => Promise<string[]>,
 ): Promise<ClusterStatus> {
   const { suspension, live, version } = plan;
   const warnings = [...(suspension ? [describeSuspension(suspension)] : []), ...plan.warnings];
@@ -55,6 +59,7 @@ export async function statusOf(
   if (measured && measured.version !== version)
     warnings.push(`the function is at ${measured.version}, and this project at ${version}`);
   if (measured) warnings.push(...skewWarnings(plan, measured), ...factWarnings(plan, measured));
+  if (measured && plan.feeds.length > 0) warnings.push(...(await findDamage()));
   // Widened webhooks send what either version wants.
   if (measured && !isWidened) warnings.push(...(await screenWarnings(plan, measured, findRunning)));
 

@@ -5,26 +5,33 @@ import { Failure } from "../base/failure.ts";
 import { ApiError, type Api } from "./api.ts";
 import { listPath } from "./lists.ts";
 
-/** Each shows that the watch is alive. `RENEWED` is our own: the API server has ended one request on time. */
-type WatchEvent =
-  | { type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; object: UnknownObject }
-  | { type: "RENEWED" };
+export interface WatchEvent {
+  type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
+  object: UnknownObject;
+}
 
-type Line = Exclude<WatchEvent, { type: "RENEWED" }> | { type: "ERROR"; object: { code: number } };
+interface WatchOptions {
+  resourceVersion?: string;
+  seconds: number;
+  /** No further request is made once it has aborted. */
+  signal?: AbortSignal;
+}
+
+type Line = WatchEvent | { type: "ERROR"; object: { code: number } };
 
 const GRACE_MS = 10_000;
 
 /**
- * What happens to a kind after the list with this `resourceVersion`. It ends only by throwing, with 410 if
- * that version has expired. A connection that hangs looks like a quiet one, so the API server is asked to
- * end each request after `seconds`, and the next goes on from there.
+ * What happens to a kind after the list with this `resourceVersion`. It throws 410 if that version has
+ * expired. A connection that hangs looks like a quiet one, so the API server is asked to end each request
+ * after `seconds`, and the next goes on from there. A bookmark comes about two seconds before that end.
  */
 export async function* watchKind(
   api: Api,
   kind: ResourceKind,
-  { resourceVersion = "", seconds }: { resourceVersion?: string; seconds: number },
+  { resourceVersion = "", seconds, signal }: WatchOptions,
 ): AsyncIterable<WatchEvent> {
-  for (;;) {
+  while (!signal?.aborted) {
     const startedAt = performance.now();
     const query = `watch=true&allowWatchBookmarks=true&timeoutSeconds=${seconds}&resourceVersion=${encodeURIComponent(resourceVersion)}`;
     for await (const line of api.lines({
@@ -39,6 +46,5 @@ export async function* watchKind(
     }
     // A proxy may close every watch at once, and the API server closes one that falls behind.
     if (performance.now() - startedAt < 0.9 * seconds * 1000) throw new Failure("the watch ended early");
-    yield { type: "RENEWED" };
   }
 }

@@ -1,23 +1,44 @@
-// The routes that `postern sync` uses. They reach one cluster's part of the store, and decide nothing.
+// The routes that `postern sync` uses. They reach one cluster's part of the store, and judge no review.
 
 import type { Context } from "hono";
 import type { Cluster } from "../admission/config.ts";
 import type { Feed } from "../lookups/feeds.ts";
-import { INDEX_NAME, MAX_CHUNK_BYTES, storeKey, type Index } from "../lookups/store.ts";
+import { checksumOf, isIntact, listsChunks, parseIndex, parseOrUndefined } from "../lookups/integrity.ts";
+import {
+  CHUNK_NAME,
+  INDEX_NAME,
+  isOlder,
+  MAX_CHUNK_BYTES,
+  storeKey,
+  type FactStore,
+  type Index,
+} from "../lookups/store.ts";
 import { describeError } from "../values/errors.ts";
-import { isRecord } from "../values/json.ts";
 import { readBody, Rejection } from "./body.ts";
 import type { Environment } from "./environment.ts";
 
 /** The answer to `GET /v1/CLUSTER/facts`. */
 export interface FeedList {
   feeds: Feed[];
+  /** The function's clock. */
+  now: number;
 }
 
-const CHUNK_NAME = /^[0-9a-f]{32}$/;
+/** The answer to a GET of an index. One that is damaged is left out, so that `sync` replaces it. */
+export interface IndexReport extends Partial<Index> {
+  now: number;
+  /** With `?check=POSITION`: which of the chunks from there on are lost or damaged. */
+  damaged?: string[];
+}
+
+/** One feed's part of the store, by name. */
+type Folder = FactStore;
+
+/** They are in memory together, at about a megabyte each at most. */
+export const CHUNKS_PER_CHECK = 16;
 
 export function listFeeds(c: Context, cluster: Cluster, { lookups }: Environment): Response {
-  return c.json({ feeds: [...lookups.feedsOf(cluster).values()] } satisfies FeedList);
+  return c.json({ feeds: [...lookups.feedsOf(cluster).values()], now: Date.now() } satisfies FeedList);
 }
 
 /** Takes feeds that this version does not declare too, so that the next one's facts can arrive before it does. */
@@ -31,39 +52,70 @@ export async function accessFacts(
   if (!/^[a-z0-9][a-z0-9.-]{0,359}$/.test(feed) || !(isIndex || CHUNK_NAME.test(name))) return c.notFound();
   if (!store)
     return c.json({ message: "the function has no facts store: bind a KV namespace as POSTERN_FACTS" }, 501);
-  const key = storeKey(cluster.name, feed, name);
-  const body = c.req.method === "PUT" ? await readBody(c.req.raw, MAX_CHUNK_BYTES) : "";
-  const value = isIndex && c.req.method === "PUT" ? stamped(body) : body;
+  const keyOf = (one: string): string => storeKey(cluster.name, feed, one);
+  const folder: Folder = {
+    get: (one) => store.get(keyOf(one)),
+    put: (one, value) => store.put(keyOf(one), value),
+    delete: (one) => store.delete(keyOf(one)),
+  };
+  const { method } = c.req;
+  const body = method === "PUT" ? await readBody(c.req.raw, MAX_CHUNK_BYTES) : "";
+  const index = isIndex && method === "PUT" ? received(body) : undefined;
 
   try {
-    // Only an index can be read back. The facts themselves leave through no route.
-    if (c.req.method === "GET")
-      return isIndex ? c.json(parseIndex((await store.get(key)) ?? "") ?? {}) : c.notFound();
-    await (c.req.method === "PUT" ? store.put(key, value) : store.delete(key));
+    if (index) {
+      const stored = parseIndex(await folder.get(INDEX_NAME));
+      if (stored && isOlder(index, stored)) return c.json({ message: "the store has newer facts" }, 409);
+      await folder.put(INDEX_NAME, JSON.stringify(index));
+    } else if (method === "PUT") {
+      await folder.put(name, body);
+    } else if (method === "DELETE") {
+      if (await isListed(folder, name)) return c.json({ message: "the index lists this chunk" }, 409);
+      await folder.delete(name);
+    } else {
+      // Only an index can be read back. The facts themselves leave through no route.
+      return isIndex ? c.json(await reportOn(folder, c.req.query("check"))) : c.notFound();
+    }
   } catch (error) {
     return c.json({ message: `the facts store failed: ${describeError(error)}` }, 503);
   }
-  if (isIndex) facts.forget(key);
+  if (isIndex) facts.forget(keyOf(INDEX_NAME));
   return c.body(null, 204);
 }
 
-/** Undefined for anything else, so that `sync` replaces a damaged index instead of failing on it. */
-function parseIndex(text: string): Index | undefined {
-  const isEntry = (entry: unknown): boolean =>
-    isRecord(entry) && typeof entry.first === "string" && CHUNK_NAME.test(String(entry.hash));
-  try {
-    const index = JSON.parse(text) as Index;
-    return index.chunks.every(isEntry) ? index : undefined;
-  } catch {
-    return undefined;
-  }
+function received(body: string): Index {
+  const index = parseOrUndefined(body);
+  if (!listsChunks(index)) throw new Rejection(400, "the body is not an index of chunks");
+  const now = Date.now();
+  const { syncedAt = now, resourceVersion, chunks, retired = [] } = index;
+  if (typeof syncedAt !== "number") throw new Rejection(400, "syncedAt is not a number");
+  return {
+    syncedAt: Math.min(syncedAt, now),
+    receivedAt: now,
+    resourceVersion,
+    chunks,
+    retired,
+    checksum: checksumOf(chunks),
+  };
 }
 
-/** By this clock, the one that will judge its age. */
-function stamped(body: string): string {
-  const index = parseIndex(body);
-  if (!index) throw new Rejection(400, "the body is not an index of chunks");
-  return JSON.stringify({ ...index, syncedAt: Date.now() });
+async function isListed(folder: Folder, name: string): Promise<boolean> {
+  return parseIndex(await folder.get(INDEX_NAME))?.chunks.some(({ hash }) => hash === name) ?? false;
+}
+
+async function reportOn(folder: Folder, checkFrom: string | undefined): Promise<IndexReport> {
+  const index = parseIndex(await folder.get(INDEX_NAME));
+  if (!index || checkFrom === undefined) return { ...index, now: Date.now() };
+  // Positions go round, so that a caller need only count up.
+  const start = Number(checkFrom) % index.chunks.length;
+  const run = [...index.chunks.slice(start), ...index.chunks.slice(0, start)].slice(0, CHUNKS_PER_CHECK);
+  const damaged = await Promise.all(
+    run.map(async (entry) => {
+      const text = await folder.get(entry.hash).catch(() => undefined);
+      return (await isIntact(entry, text)) ? [] : [entry.hash];
+    }),
+  );
+  return { ...index, now: Date.now(), damaged: damaged.flat() };
 }
 
 /** Seconds since each declared kind was synced, by kind; null where that is not known. */
@@ -75,7 +127,7 @@ export async function factAges(
   const tooLate = new Promise<undefined>((resolve) => setTimeout(() => resolve(undefined), 1000));
   const ages = [...lookups.feedsOf(cluster)].map(async ([key, { id }]) => {
     const stored = store?.get(storeKey(cluster.name, id, INDEX_NAME)).catch(() => undefined);
-    const index = parseIndex((await Promise.race([stored, tooLate])) ?? "");
+    const index = parseIndex(await Promise.race([stored, tooLate]));
     return [key, index ? Math.round((Date.now() - index.syncedAt) / 1000) : null] as const;
   });
   return Object.fromEntries(await Promise.all(ages));

@@ -1,25 +1,50 @@
+import { compareResourceVersions } from "../kubernetes/resource-versions.ts";
+
 /**
- * How facts are stored. Stores hold this format, so later versions must go on reading it.
+ * How facts are stored. Stores hold this format, so later versions must go on reading it, also where it
+ * lacks the optional fields.
  *
  *     facts/v1/CLUSTER/FEED/index   an Index
- *     facts/v1/CLUSTER/FEED/HASH    a JSON array of objects, named by its content
+ *     facts/v1/CLUSTER/FEED/HASH    a JSON array of objects
  *
  * Objects are sorted by key and cut into chunks. A chunk never changes and is written before the index
  * that lists it, so a reader sees one whole snapshot even in a store that is only eventually consistent.
+ * Times are by the function's clock, in milliseconds since 1970.
  */
-export interface Index {
-  /** When the function received it, in milliseconds since 1970. */
-  syncedAt: number;
+export interface Index extends Stamp {
   chunks: ChunkEntry[];
   /** Chunks that a reader with an older index may still want, and that `sync` deletes later. */
   retired: { hash: string; at: number }[];
+  /** Of `chunks`. */
+  checksum?: string;
+}
+
+/** How new a snapshot is. */
+export interface Stamp {
+  /** It holds every change that the cluster made before this time. */
+  syncedAt: number;
+  /** It holds every change up to this version, and none after. */
+  resourceVersion?: string;
+  /** When it was stored. */
+  receivedAt?: number;
 }
 
 export interface ChunkEntry {
   /** The key of its first object. */
   first: string;
+  /** Its name in the store. */
   hash: string;
+  /** Of its text. */
+  digest?: string;
   storedAt: number;
+}
+
+/** Whether storing `next` would be a step back. */
+export function isOlder(next: Stamp, stored: Stamp): boolean {
+  // Versions start over in a cluster that is restored or rebuilt, and time does not.
+  if (next.syncedAt > (stored.receivedAt ?? stored.syncedAt)) return false;
+  const order = compareResourceVersions(next.resourceVersion, stored.resourceVersion);
+  return order ? order < 0 : next.syncedAt < stored.syncedAt;
 }
 
 /** Workers KV, or a directory on Node. */
@@ -31,6 +56,7 @@ export interface FactStore {
 }
 
 export const INDEX_NAME = "index";
+export const CHUNK_NAME = /^[0-9a-f]{32}$/;
 export const RETENTION_SECONDS = 2 * 86_400;
 /** KV takes 25 MiB a value. */
 export const MAX_CHUNK_BYTES = 24 * 1024 * 1024;

@@ -6,6 +6,7 @@ import { Cache } from "./cache.ts";
 import { Collection } from "./collection.ts";
 import type { FactQuery, FactSource } from "./facts.ts";
 import type { Feed } from "./feeds.ts";
+import { digestOf, isIntact, parseIndex } from "./integrity.ts";
 import { INDEX_NAME, storeKey, type ChunkEntry, type FactStore, type Index } from "./store.ts";
 
 interface Sized {
@@ -72,12 +73,9 @@ export class StoredFacts implements FactSource {
   #snapshot(caller: Caller, feed: Feed): Promise<Snapshot> {
     const key = storeKey(caller.cluster.name, feed.id, INDEX_NAME);
     return this.#indexes.get(key, INDEX_LIFETIME_MS, caller, async () => {
-      const index = (await this.#get(key, feed, "have not been synced; run `postern sync`")).value as Index;
-      const digest = await crypto.subtle.digest(
-        "SHA-256",
-        new TextEncoder().encode(index.chunks.map(({ hash }) => hash).join()),
-      );
-      return { ...index, id: `${key} ${new BigUint64Array(digest, 0, 2).join()}` };
+      const index = parseIndex(await this.#get(key, feed, "have not been synced; run `postern sync`"));
+      if (!index) throw unreadable(feed, "the index is damaged");
+      return { ...index, id: `${key} ${await digestOf(index.chunks.map(({ hash }) => hash).join())}` };
     });
   }
 
@@ -86,29 +84,31 @@ export class StoredFacts implements FactSource {
     this.#indexes.delete(indexKey);
   }
 
-  #chunk(caller: Caller, feed: Feed, { hash }: ChunkEntry): Promise<Sized> {
-    const key = storeKey(caller.cluster.name, feed.id, hash);
+  #chunk(caller: Caller, feed: Feed, entry: ChunkEntry): Promise<Sized> {
+    const key = storeKey(caller.cluster.name, feed.id, entry.hash);
     return this.#chunks.get(key, Infinity, caller, async () => {
-      const { value, characters } = await this.#get(key, feed, "are incomplete in the store");
-      return { collection: new Collection(value as UnknownObject[]), characters };
+      const text = await this.#get(key, feed, "are incomplete in the store");
+      if (!(await isIntact(entry, text))) throw unreadable(feed, "a chunk is damaged");
+      return { collection: new Collection(parseJson(text) as UnknownObject[]), characters: text.length };
     });
   }
 
-  async #get(key: string, { kind }: Feed, ifAbsent: string): Promise<{ value: unknown; characters: number }> {
-    const subject = `the ${kind.kind} facts`;
+  async #get(key: string, feed: Feed, ifAbsent: string): Promise<string> {
+    const subject = `the ${feed.kind.kind} facts`;
     if (!this.#store)
       throw new HandlerError(`${subject} have no store: bind a KV namespace as POSTERN_FACTS`);
     try {
       const text = await this.#store.get(key);
-      if (text !== undefined) return { value: parseJson(text), characters: text.length };
+      if (text !== undefined) return text;
     } catch (error) {
-      throw new HandlerError(
-        `${subject} cannot be read from the store`,
-        (error as NodeJS.ErrnoException).code ?? (error as Error).name,
-      );
+      throw unreadable(feed, (error as NodeJS.ErrnoException).code ?? (error as Error).name);
     }
     throw new HandlerError(`${subject} ${ifAbsent}`);
   }
+}
+
+function unreadable({ kind }: Feed, cause: string): HandlerError {
+  return new HandlerError(`the ${kind.kind} facts cannot be read from the store`, cause);
 }
 
 /** How many chunks start at or before a key. */

@@ -24,34 +24,35 @@ export function appWithStore(handlers, store = memoryStore()) {
   const clusters = { test: { trustUrlToken: true }, other: { trustUrlToken: true } };
   const app = testApp(handlers, { clusters }, { factStore: () => store });
 
-  async function sync(objects, { cluster: name = "test", purpose = "facts" } = {}) {
-    const cluster = findCluster(app.config, name);
-    const headers = { authorization: `Bearer ${await deriveToken(SECRET, purpose, cluster)}` };
+  /** The facts routes, as far as `sync` uses an `Api`. */
+  function target({ cluster: name = "test", purpose = "facts" } = {}) {
     async function call({ method, path, body }) {
+      const token = await deriveToken(SECRET, purpose, findCluster(app.config, name));
       const request = new Request(`${app.config.url}/v1/${name}${path}`, {
         method,
-        headers,
+        headers: { authorization: `Bearer ${token}` },
         body: body && stringifyJson(body),
       });
       const response = await app.app.fetch(request, { POSTERN_SECRET: SECRET });
       if (!response.ok) throw new ApiError({ status: response.status, body: undefined, warnings: [] });
       return response.status === 204 ? undefined : response.json();
     }
+    return { call };
+  }
+  const feeds = (name = "test") => [...feedsOf(handlers.flat(), findCluster(app.config, name)).values()];
+
+  async function sync(objects, { cluster = "test", purpose = "facts", ...options } = {}) {
     let uploaded = 0;
-    for (const feed of feedsOf(handlers.flat(), cluster).values()) {
-      const own = objects.filter(({ kind }) => kind === feed.kind.kind);
+    for (const feed of feeds(cluster)) {
       const namespace = feed.kind.scope === "Namespaced" ? "default" : undefined;
-      uploaded += await pushFeed(
-        { call },
-        feed,
-        own
-          .filter((one) => belongsIn(feed, one))
-          .map((one) => project({ ...one, metadata: { namespace, ...one.metadata } }, feed)),
-      );
+      const own = objects
+        .filter((one) => one.kind === feed.kind.kind && belongsIn(feed, one))
+        .map((one) => project({ ...one, metadata: { namespace, ...one.metadata } }, feed));
+      uploaded += (await pushFeed(target({ cluster, purpose }), feed, own, options)).sent;
     }
     return uploaded;
   }
-  return { ...app, store, sync };
+  return { ...app, store, sync, target, feeds };
 }
 
 export async function appWithFacts(handlers, objects) {

@@ -57,6 +57,15 @@ export function syncManifests(deployment: SyncDeployment): object[] {
     serviceAccountName: name,
     ...(namespace === "kube-system" && { priorityClassName: "system-cluster-critical" }),
     securityContext: { runAsNonRoot: true, runAsUser: 1000, seccompProfile: { type: "RuntimeDefault" } },
+    // The second replica is for when the first one's node fails.
+    topologySpreadConstraints: [
+      {
+        maxSkew: 1,
+        topologyKey: "kubernetes.io/hostname",
+        whenUnsatisfiable: "ScheduleAnyway",
+        labelSelector: { matchLabels: selector },
+      },
+    ],
     containers: [container],
   };
   return [
@@ -75,7 +84,7 @@ export function syncManifests(deployment: SyncDeployment): object[] {
       kind: "Deployment",
       metadata,
       spec: {
-        replicas: 1,
+        replicas: 2,
         selector: { matchLabels: selector },
         // A pod reads its environment once, so a new token must make a new pod.
         template: {

@@ -5,7 +5,9 @@ import type { Api } from "../../kube/api.ts";
 import { functionAddressOf } from "../../project/destination.ts";
 import { authorizedApi } from "../../project/function-api.ts";
 import type { Project } from "../../project/project.ts";
-import { explainListError, listFeed, pushFeed } from "./push.ts";
+import { explainListError, Mirror } from "./mirror.ts";
+import { pushFeed } from "./push.ts";
+import { readClock } from "./routes.ts";
 
 export function feedsIn({ config }: Project, cluster: Cluster): Feed[] {
   return [...feedsOf(handlersOf(config), cluster).values()];
@@ -25,9 +27,9 @@ export async function syncOnce(source: Api, target: Api, feeds: readonly Feed[])
   const result: SyncResult = { synced: {}, problems: [] };
   for (const feed of feeds) {
     try {
-      const { items } = await listFeed(source, feed);
-      await pushFeed(target, feed, items, { resend: true });
-      result.synced[feed.kind.kind] = items.length;
+      const { objects, stamp } = await Mirror.list(source, feed, await readClock(target));
+      await pushFeed(target, feed, objects, { stamp, resend: true });
+      result.synced[feed.kind.kind] = objects.length;
     } catch (error) {
       result.problems.push(`${feed.kind.kind}: ${describeError(explainListError(feed, error))}`);
     }

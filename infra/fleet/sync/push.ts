@@ -1,114 +1,127 @@
-import { createHash } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
-import type { FeedList } from "../../../shared/http/facts-routes.ts";
-import type { UnknownObject } from "../../../shared/kubernetes/objects.ts";
-import { belongsIn, project, type Feed } from "../../../shared/lookups/feeds.ts";
-import { INDEX_NAME, objectKey, RETENTION_SECONDS, type Index } from "../../../shared/lookups/store.ts";
-import { sortBy } from "../../../shared/values/collections.ts";
-import { fnv1a } from "../../../shared/values/hash.ts";
-import { stringifyJson } from "../../../shared/values/json-text.ts";
-import { Failure } from "../../base/failure.ts";
-import { ApiError, type Api, type ApiRequest } from "../../kube/api.ts";
-import { listPages, type Page } from "../../kube/lists.ts";
+// Brings the store up to a snapshot of one feed. Any number of processes may do so at once, without a lock.
 
-interface Chunk {
-  first: string;
-  hash: string;
-  objects: UnknownObject[];
+import { setTimeout as sleep } from "node:timers/promises";
+import type { IndexReport } from "../../../shared/http/facts-routes.ts";
+import type { UnknownObject } from "../../../shared/kubernetes/objects.ts";
+import type { Feed } from "../../../shared/lookups/feeds.ts";
+import {
+  INDEX_NAME,
+  isOlder,
+  RETENTION_SECONDS,
+  type ChunkEntry,
+  type Index,
+  type Stamp,
+} from "../../../shared/lookups/store.ts";
+import { jsonEqual } from "../../../shared/values/json.ts";
+import { ApiError, type Api } from "../../kube/api.ts";
+import { chunksOf, hashOf, type Chunk } from "./chunks.ts";
+import { callFeed, readIndex } from "./routes.ts";
+
+interface PushOptions {
+  /** Without one, the objects are taken to be current. */
+  stamp?: Stamp;
+  /** Sends every chunk, whether or not the store seems to have it. */
+  resend?: boolean;
+  /** Has a run of chunks checked, from this position, and sends again those that are damaged. */
+  checkFrom?: number;
 }
 
-const OBJECTS_PER_CHUNK = 256;
-const CHARACTERS_PER_CHUNK = 1_000_000;
+export interface Pushed {
+  /** How many chunks were sent. */
+  sent: number;
+  /** How many of them the store had lost or damaged. */
+  repaired: number;
+}
+
 /** Well before the store expires a chunk that has not changed. */
 const REFRESH_MS = (RETENTION_SECONDS * 1000) / 4;
 /** Well after KV has stopped serving any index that lists the chunk. */
 const RETIREMENT_MS = 10 * 60_000;
+/** Shorter than retirement, so that a name is out of use for good by the time that it is deleted. */
+const NAMING_PERIOD_MS = RETIREMENT_MS / 2;
+const ATTEMPTS = 3;
 
-export function keyOf({ metadata }: UnknownObject): string {
-  return objectKey(metadata.namespace, metadata.name);
-}
-
-/** Cuts where a key's hash says to, so that an object that comes or goes changes its own chunk and no other. */
-function chunksOf(objects: readonly UnknownObject[]): Chunk[] {
-  const runs: { first: string; objects: UnknownObject[]; text: string }[] = [];
-  for (const object of sortBy(objects, keyOf)) {
-    const key = keyOf(object);
-    let run = runs.at(-1);
-    if (!run || run.text.length > CHARACTERS_PER_CHUNK || (fnv1a(key) >>> 8) % OBJECTS_PER_CHUNK === 0) {
-      run = { first: key, objects: [], text: "" };
-      runs.push(run);
-    }
-    run.objects.push(object);
-    run.text += stringifyJson(object);
-  }
-  return runs.map(({ text, ...run }) => ({
-    ...run,
-    hash: createHash("sha256").update(text).digest("hex").slice(0, 32),
-  }));
-}
-
-/** Makes the store hold exactly these objects, and returns how many chunks that took. `resend` mends a store that lost some. */
+/** Makes the store hold exactly these objects, unless it has newer ones. */
 export async function pushFeed(
   target: Api,
   feed: Feed,
   objects: readonly UnknownObject[],
-  { resend = false } = {},
-): Promise<number> {
-  const call = <T>(name: string, request: Omit<ApiRequest, "path"> = {}): Promise<T> =>
-    callFunction<T>(target, { ...request, path: `/facts/${feed.id}/${name}` });
-  const { chunks: stored = [], retired = [] } = await call<Partial<Index>>(INDEX_NAME);
-  const storedAt = new Map(stored.map((entry) => [entry.hash, entry.storedAt]));
-  const now = Date.now();
+  options: PushOptions = {},
+): Promise<Pushed> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await pushOnce(target, feed, chunksOf(objects), options);
+    } catch (error) {
+      if (attempt === ATTEMPTS || !(error instanceof ApiError) || error.status !== 503) throw error;
+      // KV takes one write a second for a key, and another `sync` may just have had it.
+      await sleep(1000 + 500 * Math.random());
+    }
+  }
+}
 
-  const chunks = chunksOf(objects);
-  const missing = chunks.filter(({ hash }) => resend || now - (storedAt.get(hash) ?? 0) > REFRESH_MS);
-  for (const { hash, objects: body } of missing) {
-    await call(hash, { method: "PUT", body });
-    storedAt.set(hash, now);
+async function pushOnce(
+  target: Api,
+  feed: Feed,
+  chunks: readonly Chunk[],
+  options: PushOptions,
+): Promise<Pushed> {
+  const stored = await readIndex(target, feed, options.checkFrom);
+  const { now, syncedAt, damaged = [] } = stored;
+  const { stamp = { syncedAt: now }, resend = false } = options;
+  const isBehind = syncedAt !== undefined && isOlder(stamp, { ...stored, syncedAt });
+  const byDigest = new Map(stored.chunks?.map((entry) => [entry.digest, entry]));
+
+  const pushed = { sent: 0, repaired: 0 };
+  const entries: ChunkEntry[] = [];
+  for (const { first, digest, objects } of chunks) {
+    const entry = byDigest.get(digest);
+    // Even a snapshot that is behind can mend the chunks that it shares with the store.
+    if (isBehind && !entry) continue;
+    const hash = entry?.hash ?? nameFor(digest, now);
+    const isDamaged = damaged.includes(hash);
+    const isKept = entry && !isDamaged && !resend && (isBehind || now - entry.storedAt <= REFRESH_MS);
+    entries.push({ first, hash, digest, storedAt: isKept ? entry.storedAt : now });
+    if (isKept) continue;
+    await callFeed(target, feed, hash, { method: "PUT", body: objects });
+    pushed.sent++;
+    if (isDamaged) pushed.repaired++;
   }
 
-  const live = new Set(chunks.map(({ hash }) => hash));
-  const unused = [...retired, ...stored.map(({ hash }) => ({ hash, at: now }))].filter(
+  const isStored = syncedAt === stamp.syncedAt && jsonEqual(entries, stored.chunks);
+  // A read of KV can be old, so equal chunks alone do not show that the store has this snapshot.
+  if (isBehind || (isStored && stamp.resourceVersion === stored.resourceVersion)) return pushed;
+  await replaceIndex(target, feed, { ...stamp, chunks: entries }, stored);
+  return pushed;
+}
+
+/**
+ * Replicas give the same content the same name. Content that comes back later gets another, so that no
+ * deletion, however late it arrives, can hit a chunk that is in use again.
+ */
+function nameFor(digest: string, now: number): string {
+  return hashOf(`${Math.floor(now / NAMING_PERIOD_MS)} ${digest}`);
+}
+
+async function replaceIndex(
+  target: Api,
+  feed: Feed,
+  index: Omit<Index, "retired">,
+  { now, chunks = [], retired = [] }: IndexReport,
+): Promise<void> {
+  const live = new Set(index.chunks.map(({ hash }) => hash));
+  const unused = [...retired, ...chunks.map(({ hash }) => ({ hash, at: now }))].filter(
     ({ hash }) => !live.has(hash),
   );
-  const index: Omit<Index, "syncedAt"> = {
-    chunks: chunks.map(({ first, hash }) => ({ first, hash, storedAt: storedAt.get(hash) ?? now })),
-    retired: unused.filter(({ at }) => now - at < RETIREMENT_MS),
-  };
-  const putIndex = (): Promise<unknown> => call(INDEX_NAME, { method: "PUT", body: index });
-  // KV takes one write a second for a key, and a one-off sync can meet `sync --watch`.
-  await putIndex().catch(() => sleep(1100).then(putIndex));
-  for (const { hash, at } of unused) if (now - at >= RETIREMENT_MS) await call(hash, { method: "DELETE" });
-  return missing.length;
-}
-
-/** What the running function looks up. */
-export async function declaredFeeds(target: Api): Promise<Feed[]> {
-  return (await callFunction<FeedList>(target, { path: "/facts", timeoutMs: 10_000 })).feeds;
-}
-
-async function callFunction<T>(target: Api, request: ApiRequest): Promise<T> {
+  const body: Index = { ...index, retired: unused.filter(({ at }) => now - at < RETIREMENT_MS) };
   try {
-    return await target.call<T>(request);
+    await callFeed(target, feed, INDEX_NAME, { method: "PUT", body });
   } catch (error) {
-    if (!(error instanceof ApiError) || error.status !== 404) throw error;
-    throw new Failure(
-      "the function answered 404: it does not have this cluster, or not under this secret and keyEpoch",
-    );
+    // Another `sync` has stored newer facts since the index was read.
+    if (error instanceof ApiError && error.status === 409) return;
+    throw error;
   }
-}
-
-export function explainListError({ kind }: Feed, error: unknown): unknown {
-  if (!(error instanceof ApiError) || error.status !== 404) return error;
-  return new Failure(`the cluster does not serve ${kind.kind} in ${kind.group}/${kind.version}`);
-}
-
-/** Keeps only what the feed needs of each page, so that a large kind fits in memory. */
-export async function listFeed(source: Api, feed: Feed): Promise<Page> {
-  const all: Page = { items: [], metadata: {} };
-  for await (const { items, metadata } of listPages(source, feed.kind)) {
-    for (const object of items) if (belongsIn(feed, object)) all.items.push(project(object, feed));
-    all.metadata = metadata;
+  for (const { hash, at } of unused) {
+    // What is not deleted expires.
+    if (now - at >= RETIREMENT_MS) await callFeed(target, feed, hash, { method: "DELETE" }).catch(() => {});
   }
-  return all;
 }

@@ -1,11 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { belongsIn, project, type Feed } from "../../../shared/lookups/feeds.ts";
+import { CHUNKS_PER_CHECK } from "../../../shared/http/facts-routes.ts";
+import type { Feed } from "../../../shared/lookups/feeds.ts";
 import { describeError } from "../../../shared/values/errors.ts";
-import { jsonEqual } from "../../../shared/values/json.ts";
+import { Failure } from "../../base/failure.ts";
 import type { Api } from "../../kube/api.ts";
-import { listPath } from "../../kube/lists.ts";
 import { watchKind } from "../../kube/watch.ts";
-import { explainListError, keyOf, listFeed, pushFeed } from "./push.ts";
+import { explainListError, Mirror } from "./mirror.ts";
+import { pushFeed } from "./push.ts";
+import { readClock } from "./routes.ts";
 
 interface WatchOptions {
   source: Api;
@@ -14,13 +16,23 @@ interface WatchOptions {
   feeds: () => Promise<readonly Feed[]>;
   log: (message: string) => void;
   signal: AbortSignal;
+  /** How long changes are gathered for one push. */
+  pushIntervalMs?: number;
 }
+
+/** Pushes a mirror if it has changed, or if the store is due for a check. */
+type Publish = (mirror: Mirror) => Promise<void>;
 
 /** KV takes one write a second for a key. */
 const PUSH_INTERVAL_MS = 1500;
 const FEED_POLL_MS = 10_000;
 const FIRST_RETRY_MS = 500;
 const MAX_RETRY_MS = 15_000;
+const STORE_CHECK_MS = 10_000;
+/** Three watch requests, each of which should bring a bookmark. */
+const MAX_LAG_MS = 15_000;
+/** Longer than a request may take, so that only a credential plugin that hangs gets this far. */
+const MAX_CALL_MS = 60_000;
 
 function pause(ms: number, signal: AbortSignal): Promise<void> {
   return sleep(ms, undefined, { signal }).catch(() => {});
@@ -52,6 +64,19 @@ export async function watchFeeds(options: WatchOptions): Promise<void> {
   }
 }
 
+/** Tries until the kubeconfig can be read. Undefined if `signal` aborts first. */
+export async function connectPatiently(
+  connect: () => Promise<Api>,
+  { log, signal }: Pick<WatchOptions, "log" | "signal">,
+): Promise<Api | undefined> {
+  const complain = complainer(log);
+  for (; !signal.aborted; await pause(PUSH_INTERVAL_MS, signal)) {
+    const api = await connect().catch(complain);
+    if (api) return api;
+  }
+  return undefined;
+}
+
 /** Logs an error unless it repeats the last one. Undefined says that all is well again. */
 function complainer(log: (message: string) => void): (error: unknown) => void {
   let last: string | undefined;
@@ -62,70 +87,124 @@ function complainer(log: (message: string) => void): (error: unknown) => void {
   };
 }
 
-/** Lists again, after a pause, whenever the watch breaks or its resource version has expired. */
-async function watchFeed(feed: Feed, options: WatchOptions): Promise<void> {
-  const log = (message: string): void => options.log(`${feed.kind.kind}: ${message}`);
+/** How often a feed is shown to be current. */
+function heartbeatOf({ maxAgeSeconds }: Feed): number {
+  return Math.min(60_000, (maxAgeSeconds * 1000) / 4);
+}
+
+/** Lists again whenever the watch breaks, expires or falls behind. */
+async function watchFeed(feed: Feed, parent: WatchOptions): Promise<void> {
+  const log = (message: string): void => parent.log(`${feed.kind.kind}: ${message}`);
+  const options = { ...parent, log, source: unattended(parent.source) };
+  const publish = publisher(feed, options);
   const complain = complainer(log);
-  for (let retryMs = FIRST_RETRY_MS; !options.signal.aborted; retryMs = Math.min(2 * retryMs, MAX_RETRY_MS)) {
+  const maxRetryMs = Math.min(MAX_RETRY_MS, heartbeatOf(feed));
+  let retryMs = FIRST_RETRY_MS;
+  let hasFallenBack = false;
+  function onCurrent(): void {
+    retryMs = FIRST_RETRY_MS;
+    complain(undefined);
+  }
+
+  while (!options.signal.aborted) {
     const startedAt = performance.now();
-    await follow(feed, { ...options, log }).catch((error: unknown) =>
-      complain(explainListError(feed, error)),
-    );
-    if (performance.now() - startedAt > MAX_RETRY_MS) {
-      retryMs = FIRST_RETRY_MS;
-      complain(undefined);
+    try {
+      await follow(feed, options, publish, onCurrent);
+      if (options.signal.aborted) return;
+      // This is no fault where etcd is too old to report its progress, so it is said only once.
+      if (!hasFallenBack)
+        log("the watch has not shown that it is current; listing again whenever it does not");
+      hasFallenBack = true;
+      onCurrent();
+    } catch (error) {
+      complain(explainListError(feed, error));
     }
-    await pause(retryMs, options.signal);
+    // The time that the attempt took counts, so that lists alone can keep the facts fresh.
+    await pause(Math.max(0, startedAt + retryMs - performance.now()), options.signal);
+    retryMs = Math.min(2 * retryMs, maxRetryMs);
   }
 }
 
-/** Lists, then watches. A push stamps facts as fresh, so each needs a recent sign of life from the watch. */
-async function follow(feed: Feed, { source, target, log, signal }: WatchOptions): Promise<void> {
-  const { items, metadata } = await listFeed(source, feed);
-  const objects = new Map(items.map((object) => [keyOf(object), object]));
-  const heartbeatMs = Math.min(60_000, (feed.maxAgeSeconds * 1000) / 4);
-  // A quiet watch gives a sign of life this often.
-  const seconds = Math.min(5, Math.ceil(heartbeatMs / 4000));
+/** Other commands wait for a credential plugin without limit, since their user may be logging in. */
+function unattended(api: Api): Api {
+  async function tooLate(): Promise<never> {
+    await sleep(MAX_CALL_MS, undefined, { ref: false });
+    throw new Failure("the kubeconfig's credential plugin did not answer");
+  }
+  return { ...api, send: (request) => Promise.race([api.send(request), tooLate()]) };
+}
+
+/** Lists, then watches until the watch misses a checkpoint. `onCurrent` is called for each that it passes. */
+async function follow(
+  feed: Feed,
+  { source, target, signal, pushIntervalMs = PUSH_INTERVAL_MS }: WatchOptions,
+  publish: Publish,
+  onCurrent: () => void,
+): Promise<void> {
+  const heartbeatMs = heartbeatOf(feed);
+  let askedAt = performance.now();
+  const mirror = await Mirror.list(source, feed, await readClock(target));
   const ended = new AbortController();
-  let heardAt = performance.now();
-  let changed = true;
 
   async function listen(): Promise<void> {
-    for await (const event of watchKind(source, feed.kind, { ...metadata, seconds })) {
-      if (ended.signal.aborted) return;
-      heardAt = performance.now();
-      if (event.type === "RENEWED" || event.type === "BOOKMARK" || !belongsIn(feed, event.object)) continue;
-      const key = keyOf(event.object);
-      const before = objects.get(key);
-      if (event.type === "DELETED") objects.delete(key);
-      else objects.set(key, project(event.object, feed));
-      changed ||= !jsonEqual(before, objects.get(key));
-    }
+    // A shorter request would get no bookmark.
+    const seconds = heartbeatMs < MAX_LAG_MS ? 3 : 5;
+    const { resourceVersion } = mirror.stamp;
+    for await (const event of watchKind(source, feed.kind, {
+      resourceVersion,
+      seconds,
+      signal: ended.signal,
+    }))
+      mirror.apply(event);
   }
   listen().catch((error: unknown) => ended.abort(error));
 
-  const complain = complainer(log);
   try {
-    for (let pushedAt = -Infinity; !signal.aborted; await pause(PUSH_INTERVAL_MS, signal)) {
+    for (let { syncedAt } = mirror.stamp; ;) {
+      await publish(mirror);
+      await pause(pushIntervalMs, signal);
+      if (signal.aborted) return;
       ended.signal.throwIfAborted();
-      const isAlive = performance.now() - heardAt < 2 * PUSH_INTERVAL_MS;
-      const isDue = changed || performance.now() - pushedAt >= heartbeatMs - PUSH_INTERVAL_MS;
-      if (!isAlive || !isDue) continue;
-      // An API server that has lost etcd still serves a quiet watch from its cache, but not this list.
-      if (!changed) await source.call({ path: `${listPath(feed.kind)}?limit=1`, timeoutMs: 10_000 });
-      const hadChanged: boolean = changed;
-      changed = false;
-      try {
-        await pushFeed(target, feed, [...objects.values()], { resend: pushedAt < 0 });
-        if (hadChanged) log(`synced ${objects.size}`);
-        pushedAt = performance.now();
-        complain(undefined);
-      } catch (error) {
-        changed ||= hadChanged;
-        complain(error);
+      const waitedMs = performance.now() - askedAt;
+      if (mirror.awaitsCheckpoint && waitedMs >= Math.min(MAX_LAG_MS, heartbeatMs)) return;
+      if (!mirror.awaitsCheckpoint && waitedMs >= heartbeatMs - pushIntervalMs) {
+        // While the function is away, `publish` says so, and the watch is worth keeping.
+        const now = await readClock(target).catch(() => undefined);
+        if (now === undefined) continue;
+        askedAt = performance.now();
+        await mirror.setCheckpoint(source, now);
       }
+      if (mirror.stamp.syncedAt !== syncedAt) onCurrent();
+      ({ syncedAt } = mirror.stamp);
     }
   } finally {
     ended.abort();
   }
+}
+
+function publisher(feed: Feed, { target, log }: WatchOptions): Publish {
+  const complain = complainer(log);
+  let last: Pick<Mirror, "objects" | "stamp"> | undefined;
+  let checkFrom = 0;
+  let checkAt = 0;
+  return async ({ objects, stamp }) => {
+    const isCheckDue = performance.now() >= checkAt;
+    if (stamp === last?.stamp && !isCheckDue) return;
+    try {
+      const { sent, repaired } = await pushFeed(target, feed, objects, {
+        stamp,
+        checkFrom: isCheckDue ? checkFrom : undefined,
+      });
+      if (repaired > 0) log(`repaired ${repaired} of the store's chunks`);
+      if (objects.length !== last?.objects.length || sent > repaired) log(`synced ${objects.length}`);
+      last = { objects, stamp };
+      complain(undefined);
+      if (!isCheckDue) return;
+      checkFrom += CHUNKS_PER_CHECK;
+      // Where some chunks were lost, the next may be too.
+      if (repaired === 0) checkAt = performance.now() + Math.min(STORE_CHECK_MS, heartbeatOf(feed));
+    } catch (error) {
+      complain(error);
+    }
+  };
 }

@@ -77,6 +77,7 @@ describeCluster("awsLoadBalancer with sync --watch", () => {
     expect(printed).not.toContain(SECRET);
     const objects = parseDocuments(printed, "-").map(({ value }) => value);
     await cluster.given(...objects);
+    expect(objects.at(-1).spec.replicas).toBe(2);
     const [, ...args] = objects.at(-1).spec.template.spec.containers[0].command;
     const env = {
       ...objects.find(({ kind }) => kind === "Secret").stringData,
