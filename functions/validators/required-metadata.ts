@@ -31,9 +31,9 @@ export function requiredMetadata(options: RequiredMetadataOptions): Validator {
   const handler = builtInValidator({
     name: "required-metadata",
     match: { kinds: ["Pod"] },
-    validate({ metadata }, { oldObject, request }) {
+    validate({ metadata }, context) {
       // A rollout ends only when its controller has scaled down the ReplicaSet that predates the rule.
-      const spared = isFromWorkloadController(request) ? oldObject?.metadata : undefined;
+      const spared = isFromWorkloadController(context.request) ? context.oldObject?.metadata : undefined;
       return [
         ...breaches(labels, "label", metadata.labels, spared && { ...spared.labels }),
         ...breaches(annotations, "annotation", metadata.annotations, spared && { ...spared.annotations }),

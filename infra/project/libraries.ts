@@ -4,8 +4,8 @@ import { resolve, sep } from "node:path";
 import type { Metafile } from "esbuild";
 import { PACKAGE_ROOT } from "../base/installation.ts";
 
-/** Every project has the library that makes drafts, and the search knows what to expect of it. */
-const DRAFTS = "/node_modules/mutative/";
+/** A library that is handed a mutator may have a draft made of anything, which is too much to follow. */
+const DRAFTS = resolve(PACKAGE_ROOT, "shared/admission/draft.ts");
 
 /**
  * The absolute paths of the files in `node_modules` that import only one another. So a package of handlers, which
@@ -24,10 +24,7 @@ export function librariesIn({ inputs, outputs }: Metafile, root: string): Set<st
   for (let file; (file = [...libraries].find(importsProject));) libraries.delete(file);
 
   const kept = Object.values(outputs).flatMap((output) => Object.entries(output.inputs));
-  const files = kept
-    .filter(([file, { bytesInOutput }]) => libraries.has(file) && bytesInOutput > 0)
-    .map(([file]) => file);
   // Finding libraries in a bundle takes a source map, which is slow to make.
-  if (files.every((file) => `/${file}`.includes(DRAFTS))) return new Set();
-  return new Set([...libraries].map((file) => resolve(root, file)));
+  if (!kept.some(([file, { bytesInOutput }]) => libraries.has(file) && bytesInOutput > 0)) return new Set();
+  return new Set([DRAFTS, ...[...libraries].map((file) => resolve(root, file))]);
 }

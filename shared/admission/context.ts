@@ -6,6 +6,7 @@ import {
   type ReviewedObject,
   type User,
 } from "../kubernetes/review.ts";
+import { defer, deferredAt } from "../values/deferred.ts";
 import { HandlerError } from "../values/errors.ts";
 import type { Cluster } from "./config.ts";
 import type { Duty } from "./contract.ts";
@@ -67,7 +68,7 @@ const FAIL_OPEN_SHARE = 0.5;
 export class Call implements Context, Caller {
   readonly operation: Operation;
   readonly namespace: string;
-  readonly oldObject: ReviewedObject | undefined;
+  declare readonly oldObject: ReviewedObject | undefined;
   readonly user: User;
   readonly dryRun: boolean;
   readonly cluster: Cluster;
@@ -82,7 +83,9 @@ export class Call implements Context, Caller {
     const { request } = review;
     this.operation = request.operation;
     this.namespace = request.namespace ?? "";
-    this.oldObject = request.oldObject ?? undefined;
+    const oldObject = deferredAt(request, "oldObject");
+    if (oldObject) defer(this, oldObject);
+    else this.oldObject = request.oldObject ?? undefined;
     this.user = request.userInfo ?? {};
     this.dryRun = request.dryRun ?? false;
     this.cluster = review.cluster;

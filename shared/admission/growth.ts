@@ -1,3 +1,4 @@
+import { isSharedDeferred } from "../values/deferred.ts";
 import { stringifyJson } from "../values/json-text.ts";
 import { isRecord, own } from "../values/json.ts";
 import type { FailurePolicy } from "./handler.ts";
@@ -43,6 +44,7 @@ function roomAfter(before: unknown, after: unknown, room: number): number {
     const old = isRecord(before) ? before : undefined;
     for (const key in after) {
       if (left < 0) break;
+      if (isSharedDeferred(old, after, key)) continue;
       if (after[key] !== old?.[key]) left = roomAfter(own(old, key), after[key], left - key.length);
     }
   }

@@ -1,8 +1,9 @@
 import * as z from "zod/mini";
 import { OPERATIONS, type AdmissionRequest } from "../kubernetes/review.ts";
-import { parseJson } from "../values/json-text.ts";
+import { deferredAt } from "../values/deferred.ts";
 import { formatPath, isRecord, type Path } from "../values/json.ts";
 import { checkDensity, Rejection } from "./body.ts";
+import { parseReview } from "./parse-review.ts";
 
 export const REVIEW_VERSION = "admission.k8s.io/v1";
 
@@ -24,7 +25,6 @@ const schema = z.object({
     namespace: optionalText,
     userInfo: object,
     object,
-    oldObject: object,
   }),
 });
 
@@ -39,7 +39,7 @@ export function decodeReview(body: string): AdmissionRequest {
   checkDensity(body);
   let review: unknown;
   try {
-    review = parseJson(body);
+    review = parseReview(body);
   } catch {
     // The parser's own message quotes the body.
     throw new Rejection(400, "the body is not JSON");
@@ -54,6 +54,10 @@ export function requestOf(review: unknown): AdmissionRequest {
   const { request } = review as unknown as { request: AdmissionRequest };
   if (!request.object && (request.operation === "CREATE" || request.operation === "UPDATE")) {
     throw new Rejection(400, explain(["request", "object"]));
+  }
+  // Not in the schema, which would read it.
+  if (!deferredAt(request, "oldObject") && !z.validate(object, request.oldObject)) {
+    throw new Rejection(400, explain(["request", "oldObject"]));
   }
   return request;
 }

@@ -1,3 +1,4 @@
+import { isSharedDeferred } from "../values/deferred.ts";
 import { formatPath, isRecord, own, type JsonRecord } from "../values/json.ts";
 import { POD_SCHEMA } from "./generated/pod-schema.ts";
 import { parseQuantity } from "./quantity.ts";
@@ -120,6 +121,7 @@ function checkFields(
   depth: number,
 ): Mistake | undefined {
   for (const key in after) {
+    if (isSharedDeferred(before, after, key)) continue;
     const value = after[key];
     if (value === before?.[key]) continue;
     const mistake = check(own(before, key), value, type.element ?? type.fields?.get(key) ?? "any", depth);

@@ -36,12 +36,12 @@ function isMet({ key, operator, values }: DeepReadonly<Requirement>, labels: Lab
 /** Either version of the object may match, so removing a label does not slip past its selector. */
 export function objectSelectorMatches(
   selector: LabelSelector | undefined,
-  { object, oldObject }: Pick<AdmissionRequest, "object" | "oldObject">,
+  request: Pick<AdmissionRequest, "object" | "oldObject">,
 ): boolean {
   if (selector === undefined || selectsEverything(selector)) return true;
-  return [object, oldObject].some(
-    (one) => one?.metadata != null && selectorMatches(selector, one.metadata.labels),
-  );
+  const matches = (one: AdmissionRequest["object"]): boolean =>
+    one?.metadata != null && selectorMatches(selector, one.metadata.labels);
+  return matches(request.object) || matches(request.oldObject);
 }
 
 export function selectsEverything({ matchLabels, matchExpressions }: LabelSelector): boolean {

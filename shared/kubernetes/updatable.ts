@@ -7,8 +7,10 @@ import type { AdmissionRequest, ReviewedObject } from "./review.ts";
 
 /** `edited`, without the edits to the request's object that its update cannot carry. */
 export function withoutImmutableEdits(request: AdmissionRequest, edited: ReviewedObject): ReviewedObject {
-  const { operation, resource, subResource, object: sent, oldObject: stored } = request;
-  if (operation !== "UPDATE" || !sent || !stored || edited === sent) return edited;
+  const { operation, resource, subResource, object: sent } = request;
+  if (operation !== "UPDATE" || !sent || edited === sent) return edited;
+  const stored = request.oldObject;
+  if (!stored) return edited;
   const name = `${resource.group}/${resource.resource}${subResource ? `/${subResource}` : ""}`;
   if (name === "/pods") return podUpdate(stored as Pod, sent as Pod, edited as Pod);
   if (name === "/pods/ephemeralcontainers") return debugUpdate(stored as Pod, sent as Pod, edited as Pod);

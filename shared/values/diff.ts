@@ -1,3 +1,4 @@
+import { isSharedDeferred } from "./deferred.ts";
 import { isRecord, jsonEqual, own, type JsonRecord } from "./json.ts";
 
 export type PatchOperation =
@@ -27,6 +28,7 @@ function diffValues(before: unknown, after: unknown, path: string, patch: PatchO
 
 function diffRecords(before: JsonRecord, after: JsonRecord, path: string, patch: PatchOperation[]): void {
   for (const key in before) {
+    if (isSharedDeferred(before, after, key)) continue;
     const old = before[key];
     const value = own(after, key);
     if (old === value || old === undefined) continue;
@@ -35,6 +37,7 @@ function diffRecords(before: JsonRecord, after: JsonRecord, path: string, patch:
     else diffValues(old, value, child, patch);
   }
   for (const key in after) {
+    if (isSharedDeferred(before, after, key)) continue;
     const value = after[key];
     if (value !== undefined && own(before, key) === undefined) {
       patch.push({ op: "add", path: `${path}/${escapeSegment(key)}`, value });

@@ -18,7 +18,6 @@ export interface Scope {
   wait: Wait;
   request: AdmissionRequest;
   object: ReviewedObject | null;
-  oldObject: ReviewedObject | null;
   params: unknown;
   confinedTo?: string;
   /** The value or the error of each of the policy's variables that has been read. */
@@ -31,7 +30,7 @@ const kubernetes: Library = { "duration#getMilliseconds()": (nanos: bigint) => N
 
 const GLOBALS: Record<string, Evaluate<Scope>> = {
   object: (scope) => scope.object,
-  oldObject: (scope) => scope.oldObject,
+  oldObject: (scope) => scope.request.oldObject ?? null,
   request: (scope) => scope.request,
   params: (scope) => scope.params,
   // Known without a lookup.

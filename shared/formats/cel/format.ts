@@ -28,8 +28,8 @@ function paramsOf({ parameters }: CelBody, call: Call, wait: Wait): readonly unk
 }
 
 function scopeOf(body: CelBody, request: AdmissionRequest, call: Call, wait: Wait, params: unknown): Scope {
-  const { object = null, oldObject = null } = request;
-  return { call, wait, request, object, oldObject, params, values: [], confinedTo: body.namespace };
+  const { object = null } = request;
+  return { call, wait, request, object, params, values: [], confinedTo: body.namespace };
 }
 
 function validatorOf(

@@ -86,9 +86,8 @@ export class CelRules {
   /** An exception sees a workload as it is. One that cannot be evaluated does not apply, and the policy still does. */
   #covers(conditions: readonly Compiled[], scope: Scope): boolean {
     const { request } = scope.call;
-    const { object = null, oldObject = null } = request;
-    const seen =
-      this.#body.autogen && !isPodRequest(request) ? { ...scope, request, object, oldObject } : scope;
+    const { object = null } = request;
+    const seen = this.#body.autogen && !isPodRequest(request) ? { ...scope, request, object } : scope;
     return conditions.every(({ evaluate }) => attempt(evaluate, seen) === true);
   }
 

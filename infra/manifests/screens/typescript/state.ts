@@ -118,7 +118,7 @@ function runHandlers(flow: Flow, request: Request, node: Node): void {
     invoke(code, site, { self: handlers, args: [subject.alone, request.context.alone] });
   run(runtime.read(handlers, "validate", site), request.readOnly);
   const rewrites = runtime.read(handlers, "rewrite", site);
-  // The library that makes drafts is left out: it writes only to copies of its own.
+  // The code that makes drafts is left out: it writes only to copies of its own.
   const edits = runtime.read(rewrites, "edit", site);
   run(edits, request.draft(""));
   settle();
