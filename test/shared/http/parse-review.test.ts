@@ -7,7 +7,7 @@ import { configMap } from "../../support/objects.ts";
 
 afterEach(() => vi.restoreAllMocks());
 
-test("no content of a review makes it parse differently", () => {
+test("no content of a review makes it parse differently", async () => {
   const text = fc.constantFrom(
     "a",
     "]",
@@ -51,7 +51,7 @@ test("no content of a review makes it parse differently", () => {
     ),
   });
   let deferred = 0;
-  fc.assert(
+  await fc.assert(
     fc.property(request, (one) => {
       const body = JSON.stringify({ request: one });
       const review = parseReview(body);
@@ -92,7 +92,7 @@ test("what no handler reads is not parsed", async () => {
 });
 
 test("a deferred part is an ordinary field to a handler", async () => {
-  const validate = (object, { user: _, ...rest }) => [
+  const validate = (object, { ...rest }) => [
     { message: `${structuredClone(object).metadata.managedFields[0].manager} ${rest.oldObject.data.a}` },
   ];
   const answer = await testApp([validator({ name: "reads", match, validate })]).validate(sent, { oldObject });
