@@ -14,6 +14,8 @@ import { matchesSecretsByWildcard } from "./secrets.ts";
 /** The name of a condition that narrows a rule for every resource to the kinds that a policy names. */
 export const OF_KIND = "of-kind";
 
+const BUILT_IN_KINDS = KIND_NAMES.map(resolveKind);
+
 export interface Coverage {
   type: Handler["type"];
   match: Omit<Match, "kinds">;
@@ -82,7 +84,8 @@ function namedResources(rules: readonly Rule[], test: (rule: Rule) => boolean): 
 
 /** Some groups are exempt whole, which says nothing about a resource that a rule seeks in every group. */
 function narrowedTo(rule: Rule, resource: string): Rule {
-  const home = KIND_NAMES.map(resolveKind).find((kind) => kind.resource === resource.split("/")[0]);
+  const [parent] = resource.split("/");
+  const home = BUILT_IN_KINDS.find((kind) => kind.resource === parent);
   const apiGroups = rule.apiGroups.map((group) => (group === "*" ? (home?.group ?? "") : group));
   return { ...rule, apiGroups, resources: [resource] };
 }

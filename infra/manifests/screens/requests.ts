@@ -5,9 +5,12 @@ import type { Duty } from "../../../shared/admission/contract.ts";
 import type { Handler } from "../../../shared/admission/handler.ts";
 import type { AdmissionRequest } from "../../../shared/kubernetes/review.ts";
 import { ruleMatchesSomeVersion } from "../../../shared/kubernetes/rules.ts";
+import { getOrInsert } from "../../../shared/values/collections.ts";
 import { isRecord } from "../../../shared/values/json.ts";
 import { evaluateConditions } from "../../kube/conditions.ts";
-import { formulaFor, podMutatorsAmong } from "./duties.ts";
+import { formulaFor, podMutatorsAmong, type Case } from "./duties.ts";
+import { Evaluation } from "./logic/evaluate.ts";
+import type { Formula } from "./logic/formula.ts";
 import { routesOf, type Route } from "./logic/input.ts";
 import { toCel } from "./logic/print.ts";
 import { field, item, kindOf, type Term } from "./logic/terms.ts";
@@ -20,6 +23,8 @@ const FAULT =
 export class Screens {
   readonly #cluster: Cluster;
   readonly #podMutators: Handler[];
+  /** By the kind of request. */
+  readonly #cases = new Map<string, Map<Duty, Case[]>>();
 
   /** `duties` are all of the cluster's. */
   constructor(duties: readonly Duty[], cluster: Cluster) {
@@ -29,23 +34,38 @@ export class Screens {
 
   /** Whether the API server would call the function for this duty's sake. */
   sends(duty: Duty, request: AdmissionRequest): boolean {
-    if (this.#cluster.screen === false) return true;
-    const routes = routesFor(duty, request);
-    return (
-      routes.length === 0 ||
-      routes.some((route) => {
-        const expression = toCel(formulaFor(duty, route, this.#cluster, this.#podMutators)) ?? "true";
-        return evaluateConditions([{ name: "screen", expression }], request).result !== "false";
-      })
-    );
+    const cases = this.#casesFor(duty, request);
+    return cases.length === 0 || cases.some(({ formula }) => holdsAsCel(formula, request));
   }
 
   /** What to tell the user, if a duty that had something to say would not have been asked. */
   faultOf(duty: Duty, request: AdmissionRequest): string | undefined {
+    const cases = this.#casesFor(duty, request);
+    // The CEL is true wherever its formula is, and takes far longer to write than the formula to evaluate.
+    const evaluation = new Evaluation(request);
+    if (cases.some(({ formula }) => evaluation.holds(formula)) && !evaluation.hasGuessed) return undefined;
     if (this.sends(duty, request)) return undefined;
     // Screens rely on types that the API server enforces, and a file does not.
-    return routesFor(duty, request).every((route) => isWellTyped(request, route)) ? FAULT : undefined;
+    return cases.every((route) => isWellTyped(request, route)) ? FAULT : undefined;
   }
+
+  #casesFor(duty: Duty, request: AdmissionRequest): Case[] {
+    if (this.#cluster.screen === false) return [];
+    const { operation, resource, subResource, namespace } = request;
+    const kind = `${operation} ${resource.group} ${resource.resource} ${subResource} ${!namespace}`;
+    const byDuty = getOrInsert(this.#cases, kind, () => new Map<Duty, Case[]>());
+    return getOrInsert(byDuty, duty, () =>
+      routesFor(duty, request).map((route) => ({
+        ...route,
+        formula: formulaFor(duty, route, this.#cluster, this.#podMutators),
+      })),
+    );
+  }
+}
+
+function holdsAsCel(formula: Formula, request: AdmissionRequest): boolean {
+  const expression = toCel(formula) ?? "true";
+  return evaluateConditions([{ name: "screen", expression }], request).result !== "false";
 }
 
 function routesFor({ rules }: Duty, request: AdmissionRequest): Route[] {

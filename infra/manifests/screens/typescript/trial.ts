@@ -8,24 +8,20 @@ import type { Handler } from "../../../../shared/admission/handler.ts";
 import type { PodTemplate } from "../../../../shared/kubernetes/objects.ts";
 import { podFromTemplate } from "../../../../shared/kubernetes/pods.ts";
 import { subjectOf, type AdmissionRequest } from "../../../../shared/kubernetes/review.ts";
-import { getOrInsert } from "../../../../shared/values/collections.ts";
 import { deepFreeze } from "../../../../shared/values/freeze.ts";
-import { cloneJson, isRecord, jsonEqual, own, setOwn, valueAt } from "../../../../shared/values/json.ts";
+import { cloneJson, jsonEqual, setOwn, valueAt } from "../../../../shared/values/json.ts";
 import type { JsonRecord, Path } from "../../../../shared/values/json.ts";
 import { hiddenStateOf } from "../../../base/closures.ts";
 import { note } from "../../../base/terminal.ts";
-import { evaluateConditions } from "../../../kube/conditions.ts";
-import { termsOf, unknown, type Atom, type Formula, type Pen, type Test } from "../logic/formula.ts";
+import { Evaluation, OUTERMOST, type Scope } from "../logic/evaluate.ts";
+import { termsOf, unknown, type Atom, type Formula } from "../logic/formula.ts";
 import { OPERATION, type Input } from "../logic/input.ts";
-import { isVariable, kindOf, REQUEST, type Term, type Variable } from "../logic/terms.ts";
+import { isVariable, kindOf, REQUEST, type Term } from "../logic/terms.ts";
 
 const MAX_RUNS = 24;
 const MAX_CHANGES = 120;
 const SAMPLES = [null, true, false, 0, 1, 1000, "", "a", "ghcr.io/acme/web:1", "nginx", [], {}];
 const QUANTITIES = ["0", "1", "100m", "64Mi", "1Ti"];
-
-/** Which item or key each quantifier's variable is at. */
-type Scope = ReadonlyMap<Variable, string | number>;
 
 const failed = new WeakSet<Handler>();
 
@@ -67,7 +63,7 @@ function asSeen(draft: Draft, { template }: Input): AdmissionRequest {
   if (!template) return deepFreeze(request);
   const { uid, namespace, userInfo, dryRun } = request;
   const object = podFromTemplate(
-    cloneJson(draft.valueOf(template, new Map())) as PodTemplate,
+    cloneJson(draft.valueOf(template, OUTERMOST)) as PodTemplate,
     "a",
     namespace,
   );
@@ -107,19 +103,16 @@ function hasAnswer(handler: Handler, request: AdmissionRequest, cluster: Cluster
   }
 }
 
-const verdicts = new Map<string, string>();
-
 /** A request under construction, which keeps to the types of its terms. */
-class Draft {
-  request: AdmissionRequest;
+class Draft extends Evaluation {
   readonly #operations: string[];
   #seed = 1;
 
   constructor({ object }: Input) {
-    this.#operations = object ? ["CREATE", "UPDATE"] : ["DELETE"];
-    this.request = object
+    super(object
       ? { ...podCreation(), object: { metadata: {} }, oldObject: null }
-      : { ...podCreation(), operation: "DELETE", object: null, oldObject: { metadata: {} } };
+      : { ...podCreation(), operation: "DELETE", object: null, oldObject: { metadata: {} } });
+    this.#operations = object ? ["CREATE", "UPDATE"] : ["DELETE"];
   }
 
   #pick<T>(choices: readonly T[]): T | undefined {
@@ -137,80 +130,8 @@ class Draft {
     return path && isKey ? [...path, key] : undefined;
   }
 
-  valueOf(term: Term, scope: Scope): unknown {
-    if (isVariable(term) && term.over === "map") return scope.get(term);
-    const holder = isVariable(term) ? term.collection : term.parent;
-    if (!holder)
-      return term === REQUEST ? this.request : (valueAt(this.request, [term.name ?? ""]) ?? undefined);
-    const step = isVariable(term) ? scope.get(term) : term.step;
-    const value = this.valueOf(holder, scope);
-    if (typeof step === "number") return Array.isArray(value) ? value[step] : undefined;
-    const key = typeof step === "object" ? this.valueOf(step, scope) : step;
-    return isRecord(value) && typeof key === "string" ? own(value, key) : undefined;
-  }
-
-  #scopesIn(variable: Variable, scope: Scope): Scope[] {
-    const collection = this.valueOf(variable.collection, scope);
-    if (collection === undefined || kindOf(collection) !== variable.over) return [];
-    const keys = Array.isArray(collection) ? [...collection.keys()] : Object.keys(collection as object);
-    return keys.map((key) => new Map(scope).set(variable, key));
-  }
-
-  /** What cannot be told counts as `isUpper`. */
-  holds(formula: Formula, scope: Scope = new Map(), isUpper = true): boolean {
-    switch (formula.op) {
-      case "and":
-        return formula.items.every((item) => this.holds(item, scope, isUpper));
-      case "or":
-        return formula.items.some((item) => this.holds(item, scope, isUpper));
-      case "not":
-        return !this.holds(formula.atom, scope, !isUpper);
-      case "some":
-        return this.#scopesIn(formula.variable, scope).some((inner) =>
-          this.holds(formula.body, inner, isUpper),
-        );
-      case "kind": {
-        const value = this.valueOf(formula.term, scope);
-        return value !== undefined && formula.kinds.includes(kindOf(value));
-      }
-      case "oneOf":
-        return formula.values.includes(this.valueOf(formula.term, scope) as string);
-      case "test":
-        return this.#passes(formula, scope, isUpper);
-      default:
-        return isUpper;
-    }
-  }
-
-  #passes(test: Test, scope: Scope, isUpper: boolean): boolean {
-    const isFit = (value: unknown): boolean =>
-      value !== undefined && (!test.kind || kindOf(value) === test.kind);
-    if (!test.terms.every((term) => isFit(this.valueOf(term, scope)))) return false;
-    const { expression, terms } = this.#write(test, scope, isUpper);
-    const object = terms.map((term) => this.valueOf(term, scope) ?? null);
-    const result = getOrInsert(
-      verdicts,
-      expression + JSON.stringify(object),
-      () =>
-        evaluateConditions([{ name: "test", expression }], { object } as unknown as AdmissionRequest).result,
-    );
-    return result === "hold" || (result !== "false" && isUpper);
-  }
-
-  /** The CEL of a test, in which `object` is the list of its terms' values. One with a loop of its own is an error. */
-  #write(test: Test, scope: Scope, isUpper: boolean): { expression: string; terms: Term[] } {
-    const terms: Term[] = [];
-    const pen: Pen = {
-      value: (term) => `object[${terms.push(term) - 1}]`,
-      upper: (formula) => String(this.holds(formula, scope)),
-      over: () => "(1 / 0)",
-      spend: () => undefined,
-    };
-    return { expression: test.write(pen, isUpper), terms };
-  }
-
   /** Changes what one atom reads. With `now`, it is one that helps to give the formula that value. */
-  change(formula: Formula, now: boolean | undefined, scope: Scope = new Map()): void {
+  change(formula: Formula, now: boolean | undefined, scope: Scope = OUTERMOST): void {
     const isCause = (part: Formula, inner: Scope): boolean =>
       now === undefined || this.holds(part, inner, now) === now;
     if (formula.op === "not") return this.change(formula.atom, now === undefined ? now : !now, scope);
@@ -220,7 +141,7 @@ class Draft {
     }
     if (formula.op !== "some") return this.#changeTerm(formula, scope);
     const { variable, body } = formula;
-    const inner = this.#pick(this.#scopesIn(variable, scope).filter((one) => isCause(body, one)));
+    const inner = this.#pick(this.scopesIn(variable, scope).filter((one) => isCause(body, one)));
     if (inner && this.#pick([true, true, true, false])) return this.change(body, now, inner);
     const item = this.#pick(valuesFor(variable, []));
     if (variable.over === "map") this.#set(variable.collection, scope, now ? {} : { a: "1" });
@@ -229,7 +150,7 @@ class Draft {
 
   #changeTerm(atom: Atom, scope: Scope): void {
     const { expression = "", terms = termsOf(atom) } =
-      atom.op === "test" ? this.#write(atom, scope, true) : {};
+      atom.op === "test" ? this.write(atom, scope, true) : {};
     const term = this.#pick(terms);
     if (!term) return;
     const constants = atom.op === "oneOf" ? atom.values : constantsIn(expression);
