@@ -1,4 +1,6 @@
 import { existsSync } from "node:fs";
+import { handlersOf } from "../../shared/admission/config.ts";
+import { dutiesOf } from "../../shared/admission/contract.ts";
 import { isAllowed } from "../../shared/admission/decision.ts";
 import type { User } from "../../shared/kubernetes/review.ts";
 import { stringifyJson } from "../../shared/values/json-text.ts";
@@ -7,7 +9,6 @@ import { note, plural, print } from "../base/terminal.ts";
 import { manifestsOf } from "../base/yaml/objects.ts";
 import { readInputs } from "../base/yaml/read.ts";
 import { ORDINARY_USER } from "../kube/requests.ts";
-import { groupsOf } from "../manifests/groups.ts";
 import { checkManifests, recordOf, withoutSecretData } from "../offline/check.ts";
 import {
   bareProject,
@@ -75,7 +76,7 @@ export async function run(files: string[], options: Options): Promise<ExitCode> 
   const counts = `${denied} denied${unjudged > 0 ? `, ${unjudged} could not be judged` : ""}`;
   note(`${plural(results.length, "object")} checked for cluster ${cluster.name}: ${counts}`);
   // The objects are still printed, since their defaults are of use without any handler.
-  if (groupsOf(config, cluster).length === 0)
+  if (handlersOf(config).every((handler) => dutiesOf(handler, cluster).length === 0))
     throw new Failure(
       `nothing was judged: no handler or bound policy applies to the cluster ${cluster.name}`,
     );

@@ -11,7 +11,14 @@ import {
 } from "../../shared/kubernetes/pods.ts";
 import { canonicalQuantity } from "../../shared/kubernetes/quantity.ts";
 import { NAMESPACE_NAME_LABEL } from "../../shared/kubernetes/selectors.ts";
-import { isRecord, valueAt, withValue, type JsonRecord, type Path } from "../../shared/values/json.ts";
+import {
+  isRecord,
+  setOwn,
+  valueAt,
+  withValue,
+  type JsonRecord,
+  type Path,
+} from "../../shared/values/json.ts";
 
 type Fill = (value: JsonRecord) => JsonRecord;
 
@@ -28,7 +35,8 @@ function given(defaults: JsonRecord | ((value: JsonRecord) => JsonRecord)): Fill
 /** Applies `fills` to the map at a dotted path, or to each item of the list there, if it exists. */
 function at(path: string | Path, ...fills: Fill[]): Fill {
   const steps = typeof path === "string" ? path.split(".") : path;
-  const fill = (item: unknown): unknown => (isRecord(item) ? all(...fills)(item) : item);
+  const fillAll = all(...fills);
+  const fill = (item: unknown): unknown => (isRecord(item) ? fillAll(item) : item);
   return (value) => {
     const found = valueAt(value, steps);
     return withValue(value, steps, Array.isArray(found) ? found.map(fill) : fill(found));
@@ -41,10 +49,11 @@ function all(...fills: Fill[]): Fill {
 
 /** Go leaves these out when they are false, zero or empty. */
 function omitted(...keys: string[]): Fill {
-  return (value) =>
-    Object.fromEntries(
-      Object.entries(value).filter(([key, item]) => !keys.includes(key) || (Boolean(item) && !isEmpty(item))),
-    );
+  return (value) => {
+    const unset = keys.filter((key) => Object.hasOwn(value, key) && (!value[key] || isEmpty(value[key])));
+    if (unset.length === 0) return value;
+    return Object.fromEntries(Object.entries(value).filter(([key]) => !unset.includes(key)));
+  };
 }
 
 function isEmpty(value: unknown): boolean {
@@ -243,11 +252,13 @@ const DEFAULTS: Record<string, Fill> = {
 export function withoutNulls<T>(value: T, verbatim: readonly string[] = []): T {
   if (Array.isArray(value)) return value.map((item: unknown) => withoutNulls(item, verbatim)) as T;
   if (!isRecord(value)) return value;
-  const entries = Object.entries(value).flatMap(([key, item]) => {
-    if (verbatim.includes(key)) return [[key, item]];
-    return item === null ? [] : [[key, withoutNulls(item, verbatim)]];
-  });
-  return Object.fromEntries(entries) as T;
+  const result: JsonRecord = {};
+  for (const key of Object.keys(value)) {
+    const item = value[key];
+    if (verbatim.includes(key)) setOwn(result, key, item);
+    else if (item !== null) setOwn<unknown>(result, key, withoutNulls(item, verbatim));
+  }
+  return result as T;
 }
 
 export function withApiDefaults(object: UnknownObject): UnknownObject {

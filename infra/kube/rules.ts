@@ -1,5 +1,11 @@
+import type { AdmissionRequest } from "../../shared/kubernetes/review.ts";
 import { covers, coversResource, type Rule } from "../../shared/kubernetes/rules.ts";
 import { sortBy, unique } from "../../shared/values/collections.ts";
+
+/** Requests with the same key match the same rules, versions apart. */
+export function routeKeyOf({ operation, resource, subResource, namespace }: AdmissionRequest): string {
+  return JSON.stringify([operation, resource.group, resource.resource, subResource, !namespace]);
+}
 
 function listsOverlap(left: readonly string[], right: readonly string[]): boolean {
   return left.includes("*") || right.includes("*") || left.some((item) => right.includes(item));

@@ -17,12 +17,13 @@ import { dutyId, parseAddress } from "../../shared/http/addresses.ts";
 import type { LabelSelector, UnknownObject } from "../../shared/kubernetes/objects.ts";
 import type { AdmissionRequest, ReviewedObject } from "../../shared/kubernetes/review.ts";
 import { ruleMatches, ruleMatchesSomeVersion } from "../../shared/kubernetes/rules.ts";
-import { unique } from "../../shared/values/collections.ts";
+import { getOrInsert, unique } from "../../shared/values/collections.ts";
 import { HandlerError } from "../../shared/values/errors.ts";
 import { parseJson, stringifyJson } from "../../shared/values/json-text.ts";
 import { jsonEqual } from "../../shared/values/json.ts";
 import { withApiDefaults } from "../kube/defaults.ts";
 import { findMismatch, matchWebhook, type Attempt } from "../kube/matching.ts";
+import { routeKeyOf } from "../kube/rules.ts";
 import { type SecretData } from "../kube/secret-data.ts";
 import { timeoutOf, webhooksOf, type PlacedWebhook } from "../kube/webhook.ts";
 import { unscreenedConfigurations } from "../manifests/webhooks.ts";
@@ -49,6 +50,8 @@ interface Visit {
 
 interface Hook extends PlacedWebhook {
   duties: Duty[];
+  /** Those whose rules cover each sort of request. */
+  covering: Map<string, Duty[]>;
   decide: Decide;
 }
 
@@ -75,7 +78,7 @@ export class OfflineAdmission {
       const ids = new Set(parseAddress(url ?? service?.path ?? "")?.ids);
       const listed = (duty: Duty): boolean => ids.has(dutyId(duty));
       const decide = engine.decider(placed.mutating ? "mutate" : "validate", listed);
-      return { ...placed, duties: engine.duties.filter(listed), decide };
+      return { ...placed, duties: engine.duties.filter(listed), covering: new Map(), decide };
     });
   }
 
@@ -143,11 +146,10 @@ export class OfflineAdmission {
     const match = matchWebhook(hook.webhook, { ...attempt, request });
     trace?.visit(hook.duties, request, match);
     if (match.result === "mismatch" || match.result === "false") return false;
-    const concerned = hook.duties.filter(
-      (duty) =>
-        duty.rules.some((rule) => ruleMatchesSomeVersion(rule, request)) &&
-        !excludedBy(duty.handler.match, request),
+    const covering = getOrInsert(hook.covering, routeKeyOf(request), () =>
+      hook.duties.filter(({ rules }) => rules.some((rule) => ruleMatchesSomeVersion(rule, request))),
     );
+    const concerned = covering.filter(({ handler }) => !excludedBy(handler.match, request));
     if (match.result !== "hold") {
       const cause = `the condition ${match.condition.name}: ${match.cause}`;
       if (match.result === "error")
@@ -175,8 +177,10 @@ export class OfflineAdmission {
     });
     verdict.screenFaults.push(...(await this.#screens.faultsIn(decision, concerned, request)));
     const { findings, patchedBy, object } = decision;
-    const known = new Set(verdict.findings.map(formatFinding));
-    verdict.findings.push(...findings.filter((finding) => !known.has(formatFinding(finding))));
+    if (findings.length > 0) {
+      const known = new Set(verdict.findings.map(formatFinding));
+      verdict.findings.push(...findings.filter((finding) => !known.has(formatFinding(finding))));
+    }
     verdict.patchedBy.push(...patchedBy.filter((name) => !verdict.patchedBy.includes(name)));
     // As it would be after a trip through the API server: plain JSON, with defaults filled in again.
     if (patchedBy.length > 0)
@@ -186,8 +190,8 @@ export class OfflineAdmission {
 }
 
 function versionObstacle(duty: Duty, request: AdmissionRequest): Verdict["unjudged"] {
+  if (duty.rules.some((rule) => ruleMatches(rule, request))) return [];
   const rules = duty.rules.filter((rule) => ruleMatchesSomeVersion(rule, request));
-  if (rules.some((rule) => ruleMatches(rule, request))) return [];
   const message = `cannot judge ${request.kind.version} offline: only an API server converts it to ${rules[0]!.apiVersions.join(" or ")}`;
   return [{ handler: duty.handler.name, message }];
 }

@@ -12,7 +12,8 @@ const ALL_TYPES = { ...POD_SCHEMA, ...OTHER_TYPES };
 
 /** Fails at the first field of the wrong type in the object at `root`. Of a custom kind, only the metadata is known. */
 export function requireFieldTypes(source: Source, root: Path = []): void {
-  function visit(value: unknown, notation: string, path: Path): void {
+  const path = [...root];
+  function visit(value: unknown, notation: string): void {
     if (notation === "any") return;
     // A mutator may yet replace a value that is not in an enumeration.
     const type = typeOf(notation.startsWith("=") ? "string" : notation, ALL_TYPES);
@@ -20,13 +21,17 @@ export function requireFieldTypes(source: Source, root: Path = []): void {
     if (value == null && !(typeof path.at(-1) === "number" && type.required?.length)) return;
     if (!type.accepts(value)) failAt(source, path, `${formatPath(path)} must be ${type.expected}`);
     if (typeof value !== "object" || value === null) return;
-    for (const [key, item] of Array.isArray(value) ? value.entries() : Object.entries(value))
-      visit(item, type.element ?? type.fields?.get(String(key)) ?? "any", [...path, key]);
+    for (const [key, item] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+      path.push(key);
+      visit(item, type.element ?? type.fields?.get(String(key)) ?? "any");
+      path.pop();
+    }
   }
 
   const object = valueAt(source.value, root);
   if (!isRecord(object)) return;
   const notation = own(KIND_TYPES, `${String(object.apiVersion)} ${String(object.kind)}`);
-  if (notation === undefined) visit(object.metadata, "ObjectMeta", [...root, "metadata"]);
-  else visit(object, notation, root);
+  if (notation !== undefined) return visit(object, notation);
+  path.push("metadata");
+  visit(object.metadata, "ObjectMeta");
 }

@@ -13,7 +13,6 @@ import { findHandlerGaps } from "../manifests/gaps.ts";
 import { HELPER_NAMES, recognizeHelpers } from "../manifests/screens/typescript/helper-names.ts";
 import { watchingForPatches } from "../manifests/screens/typescript/patches.ts";
 import { recognizeBundle, type Bundle } from "../manifests/screens/typescript/scripts.ts";
-import { bundle, sourceMapOf } from "./bundle.ts";
 import { builtInNotices } from "./inspection.ts";
 import { librariesIn } from "./libraries.ts";
 import { findConflicts, findMistakes } from "./mistakes.ts";
@@ -51,9 +50,11 @@ export async function loadProject(
   const specifier = JSON.stringify(`./${basename(path)}`);
   // Screens know the public helpers by identity, and the bundle has copies of its own.
   const entry = `export { default } from ${specifier}; export { ${HELPER_NAMES.join()} } from "postern";`;
+  // Loaded here, so that a command which is handed only policy files does not wait for esbuild.
+  const { bundle, sourceMapOf } = await import("./bundle.ts");
   const { code, inputs, metafile } = await bundle(root, entry, "node", AS_WRITTEN);
   const libraries = librariesIn(metafile, root);
-  const originOf = originsIn(code, root, entry, libraries);
+  const originOf = originsIn(() => sourceMapOf(code, root, entry, AS_WRITTEN), root, libraries);
 
   const { default: config, ...helpers } = await watchingForPatches(() => evaluate(code)).catch(
     (error: unknown) => {
@@ -127,14 +128,13 @@ async function evaluate(code: string): Promise<Record<string, unknown>> {
 }
 
 function originsIn(
-  code: string,
+  makeMap: () => SourceMap | undefined,
   root: string,
-  entry: string,
   libraries: ReadonlySet<string>,
 ): Bundle["originOf"] {
   let made: { map: SourceMap | undefined } | undefined;
   return (line, column) => {
-    made ??= { map: sourceMapOf(code, root, entry, AS_WRITTEN) };
+    made ??= { map: makeMap() };
     const found = made.map?.findEntry(line, column);
     if (!found || !("originalSource" in found)) return undefined;
     const file = resolve(root, found.originalSource);

@@ -27,6 +27,7 @@ export function covers(list: readonly string[], value: string): boolean {
 /** As in the API server, `*` covers no subresource, while `pods/*` also covers `pods` itself. */
 export function coversResource(patterns: readonly string[], resource: string, subresource = ""): boolean {
   return patterns.some((pattern) => {
+    if (!pattern.includes("/")) return subresource === "" && (pattern === "*" || pattern === resource);
     const [parent, child = ""] = pattern.split("/");
     return (parent === "*" || parent === resource) && (child === "*" || child === subresource);
   });

@@ -8,6 +8,7 @@ import { ruleMatchesSomeVersion } from "../../../shared/kubernetes/rules.ts";
 import { getOrInsert } from "../../../shared/values/collections.ts";
 import { isRecord } from "../../../shared/values/json.ts";
 import { evaluateConditions } from "../../kube/conditions.ts";
+import { routeKeyOf } from "../../kube/rules.ts";
 import { formulaFor, podMutatorsAmong, type Case } from "./duties.ts";
 import { Evaluation } from "./logic/evaluate.ts";
 import type { Formula } from "./logic/formula.ts";
@@ -51,9 +52,7 @@ export class Screens {
 
   #casesFor(duty: Duty, request: AdmissionRequest): Case[] {
     if (this.#cluster.screen === false) return [];
-    const { operation, resource, subResource, namespace } = request;
-    const kind = `${operation} ${resource.group} ${resource.resource} ${subResource} ${!namespace}`;
-    const byDuty = getOrInsert(this.#cases, kind, () => new Map<Duty, Case[]>());
+    const byDuty = getOrInsert(this.#cases, routeKeyOf(request), () => new Map<Duty, Case[]>());
     return getOrInsert(byDuty, duty, () =>
       routesFor(duty, request).map((route) => ({
         ...route,
