@@ -49,12 +49,23 @@ export interface Breach {
   message: string;
 }
 
-/** One level of the Pod Security Standards at one version, such as `v1.34` or `latest`. */
-export function podSecurityStandard(level: string, version: string): (pod: DeepReadonly<Pod>) => Breach[] {
-  const minor = version === "latest" ? LATEST_MINOR : Number(version.slice("v1.".length));
-  const checks = CHECKS.filter(
-    (check) => (check.since ?? 0) <= minor && (level === "restricted" || check.level === level),
+function minorOf(version: string): number {
+  return version === "latest" ? LATEST_MINOR : Number(version.slice("v1.".length));
+}
+
+export function checksOf(level: string, version: string): Check[] {
+  return CHECKS.filter(
+    (check) => (check.since ?? 0) <= minorOf(version) && (level === "restricted" || check.level === level),
   );
+}
+
+/** One level of the Pod Security Standards at one version, such as `v1.34` or `latest`, or some of its checks. */
+export function podSecurityStandard(
+  level: string,
+  version: string,
+  checks: readonly Check[] = checksOf(level, version),
+): (pod: DeepReadonly<Pod>) => Breach[] {
+  const minor = minorOf(version);
 
   return (pod) => {
     const breaches: Breach[] = [];

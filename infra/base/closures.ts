@@ -3,6 +3,7 @@
 import { Session, type Debugger, type Runtime } from "node:inspector";
 import { parseExpressionAt, type Node } from "acorn";
 import { getOrInsert } from "../../shared/values/collections.ts";
+import { memo } from "./memos.ts";
 
 export type AnyFunction = (...args: never[]) => unknown;
 
@@ -13,7 +14,7 @@ const OPTIONS = {
   checkPrivateFields: false,
 } as const;
 
-const trees = new Map<string, Node | undefined>();
+const trees = memo<string, Node | undefined>();
 
 /** A function or a class. A method comes inside an object literal. Undefined for native code. */
 export function treeOf(fn: AnyFunction): Node | undefined {

@@ -11,6 +11,7 @@ import { CelError, fail } from "../../shared/languages/cel/values.ts";
 import { withOwnBudget } from "../../shared/values/budget.ts";
 import { getOrInsert } from "../../shared/values/collections.ts";
 import { own } from "../../shared/values/json.ts";
+import { memo } from "../base/memos.ts";
 
 const NEEDS_AUTHORIZER = "only an API server can evaluate authorizer";
 const NOT_COMPILED = "it does not compile";
@@ -24,7 +25,7 @@ const VARIABLES: Record<string, Evaluate<AdmissionRequest>> = {
   authorizer: () => fail(NEEDS_AUTHORIZER),
 };
 
-const compiled = new Map<string, Evaluate<AdmissionRequest>>();
+const compiled = memo<string, Evaluate<AdmissionRequest>>();
 
 /** Throws a `SourceError` for an expression that the API server would not accept. */
 function compileCondition(expression: string): Evaluate<AdmissionRequest> {

@@ -9,7 +9,8 @@ import { shortHash } from "../../shared/values/hash.ts";
 import { withValue } from "../../shared/values/json.ts";
 import type { Configuration } from "../kube/webhook.ts";
 import { casesOf } from "./screens/duties.ts";
-import { toCel } from "./screens/logic/print.ts";
+import { digestOf } from "./screens/logic/digest.ts";
+import { TRUE } from "./screens/logic/formula.ts";
 import { joined } from "./screens/screen.ts";
 
 export const SCREENS_ANNOTATION = "postern.dev/screens";
@@ -19,16 +20,16 @@ export function screenDigestOf(handler: Handler, config: Config, cluster: Cluste
   const duties = dutiesOf(handler, cluster);
   if (duties.length === 0 || cluster.screen === false) return undefined;
   // The mutators that a template meets have digests of their own.
-  const text = toCel(joined(duties.flatMap((duty) => casesOf(duty, cluster, [])))) ?? "true";
+  const digest = digestOf(joined(duties.flatMap((duty) => casesOf(duty, cluster, []))));
   const exceptions = exceptionsFor(config.exceptions ?? [], handler.name, cluster).map(
     ({ namespace, name, image, user, expires }) => [namespace, name, image, user, expires],
   );
-  if (exceptions.length > 0) return `${shortHash(text)}+${shortHash(JSON.stringify(exceptions))}`;
-  return text === "true" ? undefined : shortHash(text);
+  if (exceptions.length > 0) return `${digest}+${shortHash(JSON.stringify(exceptions))}`;
+  return digest === digestOf(TRUE) ? undefined : digest;
 }
 
 export function withoutExceptions(digest: string | undefined): string {
-  return digest?.split("+")[0] ?? shortHash("true");
+  return digest?.split("+")[0] ?? digestOf(TRUE);
 }
 
 /** `duties` are those of the configuration's screened webhooks. */

@@ -1,5 +1,6 @@
 import { existsSync, watch, type FSWatcher } from "node:fs";
 import { dirname } from "node:path";
+import { releaseMemos } from "../base/memos.ts";
 import { versionOf } from "./build.ts";
 import { loadProject, type Project } from "./project.ts";
 
@@ -19,6 +20,7 @@ export function watchProject(first: Project, configFile: string | undefined, lis
   let queue = Promise.resolve();
 
   async function reload(): Promise<void> {
+    releaseMemos();
     try {
       const project = await loadProject(configFile);
       follow(project);

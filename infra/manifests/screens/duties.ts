@@ -4,6 +4,7 @@ import type { Cluster } from "../../../shared/admission/config.ts";
 import type { Duty } from "../../../shared/admission/contract.ts";
 import type { Handler, Match } from "../../../shared/admission/handler.ts";
 import { isWorkloadKind, TEMPLATE_PATHS } from "../../../shared/kubernetes/pods.ts";
+import { memo } from "../../base/memos.ts";
 import { frontEndOf, meetsSelector, unscreened, type FromCode } from "./front-end.ts";
 import { and, FALSE, has, isOneOf, not, or, TRUE, type Formula } from "./logic/formula.ts";
 import { inputFor, NAMESPACE, RESOURCE, routesOf, type Input, type Route } from "./logic/input.ts";
@@ -12,7 +13,7 @@ import { deriveFromCode } from "./typescript/derive.ts";
 import { tried } from "./typescript/trial.ts";
 
 /** For each input, the formula for every cluster, or else for each that was asked about. */
-const derived = new WeakMap<Handler, Map<Input, Formula | Map<string, Formula>>>();
+const derived = memo<Handler, Map<Input, Formula | Map<string, Formula>>>();
 
 function formulaOf(handler: Handler, input: Input, cluster: Cluster): Formula {
   if (handler.screen === false) return unscreened("screen: false");

@@ -5,6 +5,7 @@ import { dutiesOf, type Duty } from "../../../shared/admission/contract.ts";
 import type { Handler } from "../../../shared/admission/handler.ts";
 import type { Rule } from "../../../shared/kubernetes/rules.ts";
 import { getOrInsert, groupBy } from "../../../shared/values/collections.ts";
+import { memo } from "../../base/memos.ts";
 import { casesOf, editsBefore, ownFormulaFor, podMutatorsAmong, type Case } from "./duties.ts";
 import { unscreened } from "./front-end.ts";
 import { atomsOf, FALSE, TRUE, type Formula } from "./logic/formula.ts";
@@ -67,7 +68,7 @@ function extentOfCase(duty: Duty, route: Case, cluster: Cluster, podMutators: re
 }
 
 /** A fleet's clusters share most formulas, and places are slow to work out. */
-const extents = new Map<Formula, Extent>();
+const extents = memo<Formula, Extent>();
 
 function extentOf(formula: Formula): Extent {
   return getOrInsert(extents, formula, () => {

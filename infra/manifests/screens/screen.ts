@@ -4,6 +4,7 @@ import type { Cluster } from "../../../shared/admission/config.ts";
 import type { Duty } from "../../../shared/admission/contract.ts";
 import type { Handler } from "../../../shared/admission/handler.ts";
 import { getOrInsert, groupBy, unique } from "../../../shared/values/collections.ts";
+import { memo } from "../../base/memos.ts";
 import { casesOf, type Case } from "./duties.ts";
 import { and, isOneOf, or, TRUE, type Formula } from "./logic/formula.ts";
 import { isWithin, RESOURCE } from "./logic/input.ts";
@@ -30,7 +31,7 @@ export function screen(
   );
 }
 
-const ruleTests = new Map<string, Formula>();
+const ruleTests = memo<string, Formula>();
 
 function routeOf({ rule, only }: Case): Formula {
   const key = JSON.stringify([rule.apiGroups, rule.resources, rule.operations]);

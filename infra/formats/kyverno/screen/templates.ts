@@ -14,6 +14,7 @@ import { toText } from "../../../../shared/languages/jmespath/functions.ts";
 import type { Query } from "../../../../shared/languages/jmespath/parser.ts";
 import { getOrInsert } from "../../../../shared/values/collections.ts";
 import { isRecord } from "../../../../shared/values/json.ts";
+import { memo } from "../../../base/memos.ts";
 import { and, not, TRUE } from "../../../manifests/screens/logic/formula.ts";
 import { textOf } from "./functions.ts";
 import { search } from "./queries.ts";
@@ -77,7 +78,7 @@ function load(
   return union(found, onlyIf(isAbsent, otherwise));
 }
 
-const parsed = new Map<string, Query | undefined>();
+const parsed = memo<string, Query | undefined>();
 
 function parse(text: string): Query | undefined {
   return getOrInsert(parsed, text, () => {

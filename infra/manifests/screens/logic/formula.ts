@@ -2,6 +2,7 @@
 // A formula states the exact truth. Only when it is written as CEL is each unknown given the value that sends a request.
 
 import { getOrInsert, unique } from "../../../../shared/values/collections.ts";
+import { Interned, memo } from "../../../base/memos.ts";
 import { isAlwaysPresent, JSON_KINDS, kindOf, type JsonKind, type Term, type Variable } from "./terms.ts";
 
 export type Scalar = string | number | boolean;
@@ -53,10 +54,11 @@ export type Formula = (Atom | Junction | { op: "not"; atom: Formula & Atom }) & 
   negation?: Formula;
 };
 
-const formulas = new Map<string, Formula>();
+const formulas = new Interned<Formula>();
+let nextId = 0;
 
 function intern(key: string, create: () => Omit<Formula, "id">): Formula {
-  return getOrInsert(formulas, key, () => Object.assign(create(), { id: formulas.size }) as Formula);
+  return formulas.get(key, () => Object.assign(create(), { id: nextId++ }) as Formula);
 }
 
 /** Order counts, or a screen's text would depend on which other handlers and clusters were derived before it. */
@@ -104,6 +106,24 @@ export function partsOf(formula: Formula, op: Junction["op"]): readonly Formula[
 }
 
 export function or(...alternatives: readonly Formula[]): Formula {
+  return alternatives.length === 2 ? eitherOf(alternatives[0]!, alternatives[1]!) : anyOf(alternatives);
+}
+
+export function and(...requirements: readonly Formula[]): Formula {
+  return not(or(...requirements.map(not)));
+}
+
+/** A derivation joins the same two formulas again and again, at each branch. */
+const pairs = memo<Formula, Map<Formula, Formula>>();
+
+function eitherOf(left: Formula, right: Formula): Formula {
+  if (left === FALSE || right === TRUE) return right;
+  if (right === FALSE || left === TRUE) return left;
+  const withLeft = getOrInsert(pairs, left, () => new Map<Formula, Formula>());
+  return getOrInsert(withLeft, right, () => anyOf([left, right]));
+}
+
+function anyOf(alternatives: readonly Formula[]): Formula {
   const open = alternatives.filter((one) => one !== FALSE);
   if (open.length <= 1) return open[0] ?? FALSE;
   if (open.includes(TRUE)) return TRUE;
@@ -115,12 +135,6 @@ export function or(...alternatives: readonly Formula[]): Formula {
   return first && items.size === 1 ? first : junctionOf("or", [...items]);
 }
 
-export function and(...requirements: readonly Formula[]): Formula {
-  const open = requirements.filter((one) => one !== TRUE);
-  if (open.length <= 1) return open[0] ?? TRUE;
-  return open.includes(FALSE) ? FALSE : not(or(...open.map(not)));
-}
-
 export function ifElse(condition: Formula, then: Formula, otherwise: Formula): Formula {
   if (then === otherwise) return then;
   if (then === TRUE) return or(condition, otherwise);
@@ -130,9 +144,10 @@ export function ifElse(condition: Formula, then: Formula, otherwise: Formula): F
 
 /** Joins the alternatives that test one term for its kind, or for its value. */
 function mergeTests(items: Set<Formula>): void {
+  const tests = [...items].filter((one) => one.op === "kind" || one.op === "oneOf");
+  if (tests.length < 2) return;
   const lastOf = { kind: new Map<Term, Formula>(), oneOf: new Map<Term, Formula>() };
-  for (const next of Array.from(items)) {
-    if (next.op !== "kind" && next.op !== "oneOf") continue;
+  for (const next of tests) {
     const last = lastOf[next.op];
     const earlier = last.get(next.term);
     let merged: Formula = next;
@@ -206,7 +221,7 @@ export function test(key: string, definition: Omit<Test, "op">, variables?: read
  * shown to the user. Unknowns with the same `key` are the same truth; without one, each is its own.
  */
 export function unknown(variables: readonly Variable[], obstacle?: Obstacle, key?: string): Formula {
-  return intern(`unknown ${key ?? formulas.size}`, () => ({
+  return intern(`unknown ${key ?? nextId}`, () => ({
     op: "unknown",
     obstacle,
     variables: [...variables],

@@ -1,6 +1,7 @@
 // Writes a formula as CEL that is true wherever the formula may be, never fails, and stays within the API server's cost limit.
 
 import { getOrInsert, groupBy } from "../../../../shared/values/collections.ts";
+import { memo } from "../../../base/memos.ts";
 import { kindsFor, parentKindOf } from "./assumptions.ts";
 import { limitAt, limitsFor, WIDEST, type Limits, type Walk } from "./cost.ts";
 import { not, partsOf, termsOf, TRUE, type Atom, type Formula, type Pen, type Scalar } from "./formula.ts";
@@ -13,7 +14,7 @@ import { literal, MAX_TEXT_LENGTH } from "./tests.ts";
 export const MAX_SCREEN_LENGTH = 90_000;
 const ITERATION_COST = 6;
 
-const printed = new Map<Formula, string | undefined>();
+const printed = memo<Formula, string | undefined>();
 
 /** Undefined if it is too large to be written. */
 export function toCel(formula: Formula): string | undefined {

@@ -1,6 +1,7 @@
 // Makes a formula shorter without changing its truth, and takes the unknowns out of it.
 
 import { getOrInsert, groupBy } from "../../../../shared/values/collections.ts";
+import { memo } from "../../../base/memos.ts";
 import { Assumptions } from "./assumptions.ts";
 import { and, constant, FALSE, not, or, partsOf, some, TRUE, type Formula } from "./formula.ts";
 
@@ -14,13 +15,15 @@ function step(): void {
   if (++steps > MAX_STEPS) throw new TooComplex();
 }
 
-const assumptionsOf = new Map<Formula, Assumptions>();
+const contexts = memo<Formula, { known: Assumptions; done: Map<Formula, Formula> }>();
 
 /** What is left of a formula where `context` holds. It is quick, and looks no deeper than it must. */
 export function given(context: Formula, formula: Formula): Formula {
   if (context === TRUE || formula === TRUE || formula === FALSE) return formula;
-  const known = getOrInsert(assumptionsOf, context, () => new Assumptions().assume(context));
-  const done = new Map<Formula, Formula>();
+  const { known, done } = getOrInsert(contexts, context, () => ({
+    known: new Assumptions().assume(context),
+    done: new Map(),
+  }));
   const visit = (one: Formula): Formula =>
     getOrInsert(done, one, () => {
       const answer = known.decide(one);
@@ -33,7 +36,7 @@ export function given(context: Formula, formula: Formula): Formula {
   return visit(formula);
 }
 
-const simplified = new Map<Formula, Formula>();
+const simplified = memo<Formula, Formula>();
 const MAX_ROUNDS = 4;
 
 export function simplify(formula: Formula): Formula {
@@ -106,7 +109,7 @@ function factor(items: readonly Formula[]): Formula {
   return factor(remaining.map((one) => (one === sharing[0] ? joined : one)));
 }
 
-const loosened = new Map<Formula, Formula>();
+const loosened = memo<Formula, Formula>();
 
 /** Has no unknown, and is true wherever the formula may be. */
 export function upperBound(formula: Formula): Formula {

@@ -30,6 +30,8 @@ export interface Term {
 export interface Variable extends Term {
   collection: Term;
   over: "list" | "map";
+  /** Tells it from the others over the same collection. */
+  serial: number;
 }
 
 /** A custom resource, or an object of any kind: the API server vouches only for its metadata. */
@@ -159,7 +161,16 @@ export function variableOver(
     const variable = intern(`${collection.id} ${over} ${serial}`, (id) => {
       const type = over === "map" ? "string" : elementType(collection, "[");
       const variables = [...collection.variables];
-      const made: Variable = { id, type, kinds: kindsOf(type), isCertain: true, variables, collection, over };
+      const made: Variable = {
+        id,
+        type,
+        kinds: kindsOf(type),
+        isCertain: true,
+        variables,
+        collection,
+        over,
+        serial,
+      };
       variables.push(made);
       return made;
     });

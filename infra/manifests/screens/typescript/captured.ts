@@ -4,6 +4,7 @@ import { types } from "node:util";
 import type { Node } from "acorn";
 import { getOrInsert, unique } from "../../../../shared/values/collections.ts";
 import { scopeHolding, type AnyFunction } from "../../../base/closures.ts";
+import { memo } from "../../../base/memos.ts";
 import type { Obstacle } from "../logic/formula.ts";
 import { bindingOf, type Made } from "./flow.ts";
 import { ANY_KEY, ITEMS, type Thing } from "./heap.ts";
@@ -16,11 +17,11 @@ type Captured = { value: unknown } | { obstacle: string | Opaque };
 
 export const CHANGING = "an object that some code changes";
 
-const states = new Map<Script, State>();
+const states = memo<Script, State>();
 const changing = new WeakSet<object>();
 /** The things that each object has been taken for. */
-const matched = new WeakMap<object, Set<Thing>>();
-const readings = new WeakMap<AnyFunction, Map<string, Captured | undefined>>();
+const matched = memo<object, Set<Thing>>();
+const readings = memo<AnyFunction, Map<string, Captured | undefined>>();
 
 function stateIn(script: Script): State {
   return getOrInsert(states, script, () => {

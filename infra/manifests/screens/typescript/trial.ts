@@ -109,9 +109,11 @@ class Draft extends Evaluation {
   #seed = 1;
 
   constructor({ object }: Input) {
-    super(object
-      ? { ...podCreation(), object: { metadata: {} }, oldObject: null }
-      : { ...podCreation(), operation: "DELETE", object: null, oldObject: { metadata: {} } });
+    super(
+      object
+        ? { ...podCreation(), object: { metadata: {} }, oldObject: null }
+        : { ...podCreation(), operation: "DELETE", object: null, oldObject: { metadata: {} } },
+    );
     this.#operations = object ? ["CREATE", "UPDATE"] : ["DELETE"];
   }
 
