@@ -11,7 +11,7 @@ import { Failure } from "../../base/failure.ts";
 import { dataFieldsOf } from "./inventory-fields.ts";
 import { metered } from "./meter.ts";
 import { runOpa } from "./opa.ts";
-import { parseRego, type Outline } from "./outline.ts";
+import { parseRego, parseTogether, type Outline } from "./outline.ts";
 import type { Template } from "./templates.ts";
 
 export interface Entry {
@@ -22,6 +22,16 @@ export interface Entry {
 }
 
 type Module = Outline & { text: string; path: Path };
+
+export function parseTemplates(templates: readonly Template[]): void {
+  for (const version of [0, 1] as const) {
+    const modules = templates.flatMap(({ rego }) => (rego?.version === version ? rego.modules : []));
+    parseTogether(
+      modules.map(({ text }) => text),
+      version,
+    );
+  }
+}
 
 /** Those that can be parsed. */
 function modulesOf({ rego }: Template): Module[] {

@@ -1,8 +1,9 @@
 // What a Rego module declares and refers to, read from the tree that `opa parse` gives.
 
+import { unique } from "../../../shared/values/collections.ts";
 import { jsonEqual } from "../../../shared/values/json.ts";
 import { Failure } from "../../base/failure.ts";
-import { runOpa } from "./opa.ts";
+import { runOpaOnEach } from "./opa.ts";
 import { definitionsOf, pathOf, type Definition, type RuleTree } from "./uses.ts";
 
 export interface Outline {
@@ -31,14 +32,20 @@ interface Tree {
 const parsed = new Map<string, Outline | ParseError[]>();
 
 export function parseRego(text: string, version: 0 | 1): Outline | ParseError[] {
-  const result = parsed.get(version + text) ?? parse(text, version);
-  parsed.set(version + text, result);
-  return result;
+  parseTogether([text], version);
+  return parsed.get(version + text)!;
 }
 
-function parse(text: string, version: 0 | 1): Outline | ParseError[] {
+/** Much quicker than one by one. `parseRego` then has the results. */
+export function parseTogether(texts: readonly string[], version: 0 | 1): void {
+  const fresh = unique(texts).filter((text) => !parsed.has(version + text));
+  if (fresh.length === 0) return;
   const flags = ["--format=json", "--json-include=locations,-comments", `--v0-compatible=${version === 0}`];
-  const output = runOpa(["parse", ...flags, "module.rego"], { "module.rego": text });
+  const outputs = runOpaOnEach(["parse", ...flags], fresh);
+  for (const [index, text] of fresh.entries()) parsed.set(version + text, resultOf(outputs[index]!, text));
+}
+
+function resultOf(output: Buffer | string, text: string): Outline | ParseError[] {
   if (typeof output !== "string") return outlineOf(JSON.parse(output.toString()) as Tree, text);
   if (output.startsWith("{")) return (JSON.parse(output) as { errors: ParseError[] }).errors;
   throw new Failure(`opa could not parse a template: ${output}`);

@@ -12,7 +12,14 @@ import { ruleFor, type Rule } from "../../../shared/kubernetes/rules.ts";
 import { valueAt } from "../../../shared/values/json.ts";
 import { rulesOverlap } from "../../kube/rules.ts";
 import { ofKind, Reading, type Library, type ReadPolicy } from "../common/reading.ts";
-import { compileRego, inventoryFieldsOf, readsInventory, readsNamespace, reviewFieldsOf } from "./compile.ts";
+import {
+  compileRego,
+  inventoryFieldsOf,
+  parseTemplates,
+  readsInventory,
+  readsNamespace,
+  reviewFieldsOf,
+} from "./compile.ts";
 import { matchSchema, splitMatch } from "./matching.ts";
 import { distinctName, readMutators } from "./mutators.ts";
 import { conform } from "./parameters.ts";
@@ -194,6 +201,7 @@ function addCel({ reading, template, parameters, criteria, policy }: Constraint)
 }
 
 function addRego(constraints: readonly Constraint[], settings: Settings): void {
+  parseTemplates(constraints.map(({ template }) => template));
   const readers = [...new Set(constraints.map(({ template }) => template))].filter(readsInventory);
   // All share one inventory, as in Gatekeeper, so that it is loaded into the module once.
   const inventory = readers.flatMap((template) => {
