@@ -24,13 +24,15 @@ export function appWithStore(handlers, store = memoryStore()) {
   const clusters = { test: { trustUrlToken: true }, other: { trustUrlToken: true } };
   const app = testApp(handlers, { clusters }, { factStore: () => store });
 
-  /** The facts routes, as far as `sync` uses an `Api`. */
-  function target({ cluster: name = "test", purpose = "facts" } = {}) {
+  /** The facts routes, as far as `sync` uses an `Api`. With `http`, those of a function that runs elsewhere. */
+  function target({ cluster: name = "test", purpose = "facts", http }: any = {}) {
     async function call({ method, path, body }) {
       const token = await deriveToken(SECRET, purpose, findCluster(app.config, name));
+      const headers = { authorization: `Bearer ${token}` };
+      if (http) return http.call({ method, path: `/v1/${name}${path}`, headers, body });
       const request = new Request(`${app.config.url}/v1/${name}${path}`, {
         method,
-        headers: { authorization: `Bearer ${token}` },
+        headers,
         body: body && stringifyJson(body),
       });
       const response = await app.app.fetch(request, { POSTERN_SECRET: SECRET });
@@ -41,14 +43,14 @@ export function appWithStore(handlers, store = memoryStore()) {
   }
   const feeds = (name = "test") => [...feedsOf(handlers.flat(), findCluster(app.config, name)).values()];
 
-  async function sync(objects, { cluster = "test", purpose = "facts", ...options } = {}) {
+  async function sync(objects, { cluster = "test", purpose = "facts", http, ...options }: any = {}) {
     let uploaded = 0;
     for (const feed of feeds(cluster)) {
       const namespace = feed.kind.scope === "Namespaced" ? "default" : undefined;
       const own = objects
         .filter((one) => one.kind === feed.kind.kind && belongsIn(feed, one))
         .map((one) => project({ ...one, metadata: { namespace, ...one.metadata } }, feed));
-      uploaded += (await pushFeed(target({ cluster, purpose }), feed, own, options)).sent;
+      uploaded += (await pushFeed(target({ cluster, purpose, http }), feed, own, options)).sent;
     }
     return uploaded;
   }

@@ -23,6 +23,8 @@ interface Holding {
   path: string[];
 }
 
+/** A template may give these names, which `object.get`, `:=`, `=` and `in` go by, another meaning. */
+const FOLLOWED_BUILT_INS = ["object", "assign", "eq", "internal"];
 const EVERYTHING: Read[] = [{ path: [], isWhole: true }];
 /** Variables are told apart by name alone, so two of one name can lead round in a circle. */
 const MAX_DEPTH = 32;
@@ -43,7 +45,8 @@ function readsOf(modules: readonly Outline[]): Read[] {
       home: position > 0 ? module.package.path : [],
     })),
   );
-  const isShadowed = (rule: Rule): boolean => rule.name[0] === "object" || rule.module.imports.has("object");
+  const isShadowed = ({ name, module }: Rule): boolean =>
+    FOLLOWED_BUILT_INS.some((builtIn) => name[0] === builtIn || module.imports.has(builtIn));
   if (rules.some((rule) => rule.hasStandIns || isShadowed(rule))) return EVERYTHING;
   const byName = groupBy(rules, ({ home, name }) => ["data", ...home, ...name].join("\0"));
   const calledBy = ({ module, home }: Rule, [first = "", ...rest]: string[]): Rule[] => {

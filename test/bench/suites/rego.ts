@@ -2,7 +2,13 @@ import assert from "node:assert/strict";
 import { requireProgram } from "../../../infra/base/programs.ts";
 import { toYamlStream } from "../../../infra/base/yaml/write.ts";
 import { freePort } from "../../../infra/tools/sandbox/daemon.ts";
+import { reviewOf } from "../../support/app.ts";
+import { appWithStore } from "../../support/facts.ts";
+import { startFunction } from "../../support/function.ts";
 import { regoPolicy } from "../../support/gatekeeper.ts";
+import { hostsOf, ingress, storedIngresses, UNIQUE_HOSTS } from "../../support/ingress-hosts.ts";
+import { handlersFrom } from "../../support/policies.ts";
+import { createProject } from "../../support/project.ts";
 import { checkVerdict } from "../against-floor.ts";
 import { askOnce, compareCpu, encodeRequest } from "../load.ts";
 import { figure, ratio, table } from "../report.ts";
@@ -96,6 +102,42 @@ export async function run() {
   table(
     "Ten Rego constraints, beside an OPA server",
     ["Runtime", "Review", "CPU µs", "OPA µs", "× OPA"],
+    rows,
+  );
+  await measureInventory();
+}
+
+async function measureInventory() {
+  const config = configSource("", {
+    fields: 'clusters: { test: { trustUrlToken: true } }, policies: ["policy.yaml"]',
+  });
+  using project = await createProject({
+    "postern.config.ts": config,
+    "policy.yaml": toYamlStream(UNIQUE_HOSTS),
+  });
+  await project.must(["build"]);
+  const local = appWithStore(handlersFrom(UNIQUE_HOSTS));
+  const path = `${new URL(await local.urlOf("validate")).pathname}?timeout=30s`;
+  const body = reviewOf(ingress("shop", "new", [...hostsOf("new", 19), "h0.app-7.example.com"]));
+  const rows = [];
+  for (const runtime of RUNTIMES) {
+    await using running = await startFunction(runtime, project, {
+      flags: [`--facts-dir=${project.path("facts")}`],
+      workerOptions: { kvNamespaces: ["POSTERN_FACTS"] },
+    });
+    await local.sync(storedIngresses(10_000), { http: running.http });
+    const times = [];
+    for (let run = 0; run < 6; run++) {
+      const startedAt = performance.now();
+      const { response } = await running.http.call({ method: "POST", path, body });
+      times.push(performance.now() - startedAt);
+      assert.match(response.status.message, /belongs to team-7/);
+    }
+    rows.push([runtime, figure(times[0]), figure(Math.min(...times))]);
+  }
+  table(
+    "20 hosts joined with 10,000 stored Ingresses",
+    ["Runtime", "First review, ms", "Quickest, ms"],
     rows,
   );
 }
