@@ -1,11 +1,13 @@
 // Server-side apply's merge, which an ApplyConfiguration uses.
 
+import { spend } from "../values/budget.ts";
 import { stringifyJson } from "../values/json-text.ts";
-import { formatPath, isRecord, own, withValue, type JsonRecord, type Path } from "../values/json.ts";
+import { formatPath, isRecord, own, setOwn, type JsonRecord, type Path } from "../values/json.ts";
 import { fieldShape, type Shape } from "./shapes.ts";
 
 /** A copy of `live` with `applied` merged in, sharing whatever does not change. */
 export function mergeApplied(live: unknown, applied: unknown, shape: Shape): unknown {
+  spend(4);
   if (Array.isArray(applied))
     return shape.keys || shape.set ? mergeItems(Array.isArray(live) ? live : [], applied, shape) : applied;
   if (!isRecord(applied) || !isRecord(live) || shape.atomic) return applied;
@@ -16,7 +18,12 @@ export function mergeApplied(live: unknown, applied: unknown, shape: Shape): unk
     // Null asks for nothing of a map or a list, and clears a scalar.
     if (value === null && (before === undefined || typeof before === "object")) continue;
     const merged = value === null ? undefined : mergeApplied(before, value, fieldShape(shape, key));
-    result = withValue(result, [key], merged);
+    if (merged === before) continue;
+    if (result === live) {
+      spend(Object.keys(live).length * 2);
+      result = { ...live };
+    }
+    setOwn(result, key, merged);
   }
   return result;
 }
@@ -30,6 +37,7 @@ function identityOf(item: unknown, { keys, keyDefaults }: Shape): string {
 
 /** Applied items keep their own order, and live items that are not applied keep their places before and between them. */
 function mergeItems(live: unknown[], applied: unknown[], shape: Shape): unknown[] {
+  spend((live.length + applied.length) * 15);
   const liveIds = live.map((item) => identityOf(item, shape));
   const appliedIds = applied.map((item) => identityOf(item, shape));
   const wanted = new Set(appliedIds);
@@ -57,6 +65,7 @@ function mergeItems(live: unknown[], applied: unknown[], shape: Shape): unknown[
 
 /** Where `applied` sets a list or a map that can only be replaced whole, which Kubernetes refuses to do by accident. */
 export function findAtomics(applied: unknown, shape: Shape, path: Path = []): string[] {
+  spend(5);
   if (Array.isArray(applied)) {
     if (!shape.keys && !shape.set) return [formatPath(path)];
     return applied.flatMap((item, index) =>

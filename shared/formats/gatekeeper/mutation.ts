@@ -2,6 +2,7 @@
 
 import type { AdmissionRequest, ReviewedObject } from "../../kubernetes/review.ts";
 import { covers } from "../../kubernetes/rules.ts";
+import { paid, spend } from "../../values/budget.ts";
 import { HandlerError } from "../../values/errors.ts";
 import { cloneJson, isRecord, jsonEqual, own, withValue } from "../../values/json.ts";
 import type { Runner } from "../common/policy.ts";
@@ -66,6 +67,7 @@ function isTargetOf({ groups, versions, kinds, operations }: Target, request: Ad
 
 /** A copy of `node` with the edit, or undefined if there was none: missing parents are made only for an edit. */
 function walk(node: unknown, [step, ...rest]: readonly Step[], set: Setter): unknown {
+  spend(8);
   if (step === undefined) return set(node);
   const allows = (exists: boolean): boolean => step.condition !== (exists ? "MustNotExist" : "MustExist");
   if ("field" in step) {
@@ -95,7 +97,7 @@ function misfit(detail: string): HandlerError {
 }
 
 function listOf(node: unknown): readonly unknown[] {
-  if (node === undefined || Array.isArray(node)) return node ?? [];
+  if (node === undefined || Array.isArray(node)) return paid(node ?? []);
   throw misfit("a list was expected");
 }
 
@@ -111,6 +113,7 @@ function edited(edit: Edit, present: unknown, identity: Record<"name" | "namespa
     return `${domain ? `${domain}/` : ""}${edit.path || oldPath}${edit.tag || oldTag}`;
   }
   const list = [...listOf(present)];
+  spend(list.length * edit.values.length);
   if (edit.type === "prune")
     return present && list.filter((item) => !edit.values.some((value) => jsonEqual(item, value)));
   for (const value of edit.values)

@@ -1,6 +1,7 @@
 // Preconditions, deny conditions and the conditions of a PolicyException.
 
 import { isExpressionError } from "../../languages/jmespath/compile.ts";
+import { spend } from "../../values/budget.ts";
 import type { Condition, Conditions } from "./body.ts";
 import { OPERATORS } from "./operators.ts";
 import type { Fill, Readings, Templates } from "./templates.ts";
@@ -52,6 +53,7 @@ function compileOne(condition: Condition, templates: Templates, inDoubt: boolean
 
 /** `operator` is in lower case. */
 export function conditionHolds(operator: string, key: Readings, value: Readings, inDoubt: boolean): boolean {
+  spend(10);
   const { holds, inKyverno } = OPERATORS[operator]!;
   const plainly = holds(key, value);
   if (plainly === inDoubt) return plainly;

@@ -23,7 +23,7 @@ export function compileLoop(
     itemsOf(scope) {
       const found = search(scope);
       const items: unknown[] = Array.isArray(found) ? found : [found];
-      spend(items.length * 10);
+      spend(items.length * (10 + 3 * (context?.length ?? 0)));
       return items;
     },
     enter: (outer, item, index) =>

@@ -3,7 +3,7 @@
 import { replace, split } from "../../languages/cel/library/strings.ts";
 import { QueryError, type Functions } from "../../languages/jmespath/compile.ts";
 import { STANDARD_FUNCTIONS, toText } from "../../languages/jmespath/functions.ts";
-import { isExhaustion } from "../../values/budget.ts";
+import { isExhaustion, paid, spend } from "../../values/budget.ts";
 import { bytesOfLatin1, toBase64 } from "../../values/bytes.ts";
 import { parseJson } from "../../values/json-text.ts";
 import { jsonEqual, own, type JsonRecord } from "../../values/json.ts";
@@ -19,6 +19,7 @@ import { TIME } from "./time.ts";
 
 function reading(what: string, parse: (text: string) => unknown): (text: string) => unknown {
   return (text) => {
+    spend(10 + text.length / 4);
     try {
       const value = parse(text);
       if (value !== undefined) return value;
@@ -30,6 +31,7 @@ function reading(what: string, parse: (text: string) => unknown): (text: string)
 }
 
 function trim(text: string, characters: string): string {
+  spend(text.length * (1 + characters.length / 64));
   const all = Array.from(text);
   const isKept = (character: string): boolean => !characters.includes(character);
   return all.slice(Math.max(all.findIndex(isKept), 0), all.findLastIndex(isKept) + 1).join("");
@@ -38,7 +40,7 @@ function trim(text: string, characters: string): string {
 function canonicalPath(path: string): string {
   const root = path.startsWith("/") ? "/" : "";
   const kept: string[] = [];
-  for (const step of path.split("/")) {
+  for (const step of paid(path.split("/"))) {
     if (step === ".." && (root || (kept.at(-1) ?? "..") !== "..")) kept.pop();
     else if (step !== "" && step !== ".") kept.push(step);
   }
@@ -51,6 +53,7 @@ const NO_VERSION: Version = { numbers: [0n, 0n, 0n], prerelease: [] };
 function isInRange(text: string, range: string): boolean {
   const version = parseVersion(text) ?? NO_VERSION;
   const holds = (term: string): boolean => {
+    spend(40);
     const [, operator = "", bound = "", wildcard] = /^([<>]=?|!|)=*(.*?)((?:\.x)+)?$/.exec(term)!;
     const limit = parseVersion(bound, wildcard ? { padded: true, partial: true } : {});
     if (!limit) throw new QueryError("semver_compare() was given an invalid range");
@@ -72,7 +75,7 @@ function decodeBase64(text: string): string | undefined {
 
 /** Go changes the case of one character at a time, so `ß` stays and no text grows. */
 function toUpper(text: string): string {
-  return text.replace(/[a-z]+|[^ -~]/gu, (part) => {
+  return paid(text).replace(/[a-z]+|[^ -~]/gu, (part) => {
     const upper = part.toUpperCase();
     return upper.length === part.length ? upper : part;
   });
@@ -90,7 +93,9 @@ function lookup(input: JsonRecord, key: string | number): unknown {
 
 function items(input: JsonRecord | unknown[], key: string, value: string): JsonRecord[] {
   if (Array.isArray(input)) return input.map((item, index) => ({ [key]: index, [value]: item }));
-  const names = Object.keys(input).sort();
+  const names = Object.keys(input);
+  spend(names.length * 10);
+  names.sort();
   return names.map((name) => ({ [key]: name, [value]: input[name] }));
 }
 
@@ -122,7 +127,7 @@ export function kyvernoQueryFunctions(modules: Modules): Functions {
     "image_normalize(string)": reading("an image", (text) => describeImage(text)?.reference),
     "items(object|array, string, string)": items,
     "label_match(object, object)": (wanted: JsonRecord, labels: JsonRecord) =>
-      Object.entries(wanted).every(([key, value]) => jsonEqual(own(labels, key), value)),
+      paid(Object.entries(wanted)).every(([key, value]) => jsonEqual(own(labels, key), value)),
     "lookup(object|array, string|number)": lookup,
     "object_from_lists(array, array)": (keys: unknown[], values: unknown[]) =>
       Object.fromEntries(keys.map((key, index) => [keyOf(key), values[index] ?? null])),
@@ -152,7 +157,7 @@ export function kyvernoQueryFunctions(modules: Modules): Functions {
     "trim_prefix(string, string)": (text: string, prefix: string) =>
       text.startsWith(prefix) ? text.slice(prefix.length) : text,
     "truncate(string, number)": (text: string, length: number) =>
-      Array.from(text)
+      Array.from(paid(text))
         .slice(0, Math.max(Number(length), 0))
         .join(""),
     "x509_decode(string)": reading("a certificate or a certificate request with an RSA key", (text) => {

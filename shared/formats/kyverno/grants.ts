@@ -37,6 +37,7 @@ function gains<T>(
 
 function isWithin(rule: PolicyRule, old: PolicyRule): boolean {
   const isSubset = (field: keyof PolicyRule): boolean => {
+    spend(5 + ((old[field]?.length ?? 0) + (rule[field]?.length ?? 0)) * 2);
     const had = new Set(old[field]);
     return (rule[field] ?? []).every((one) => had.has(one));
   };

@@ -9,8 +9,9 @@ import {
   type AdmissionRequest,
 } from "../../kubernetes/review.ts";
 import { NAMESPACE_NAME_LABEL, selectorMatches } from "../../kubernetes/selectors.ts";
-import { valueAt } from "../../values/json.ts";
-import { wildcardMatches } from "../../values/wildcard.ts";
+import { spend } from "../../values/budget.ts";
+import { own, valueAt } from "../../values/json.ts";
+import { hasWildcard, wildcardMatches } from "../../values/wildcard.ts";
 import { isPodRequest } from "../common/autogen.ts";
 import { enclosingNamespace, lookUpNamespace } from "../common/namespaces.ts";
 import type { Filter, Filters, KindSelector, KyvernoRule } from "./body.ts";
@@ -101,9 +102,14 @@ function changesContainers(request: AdmissionRequest): boolean {
 }
 
 function hasAll(patterns: Labels, actual: Labels = {}): boolean {
-  return Object.entries(patterns).every(([key, value]) =>
-    Object.entries(actual).some(([name, text]) => wildcardMatches(key, name) && wildcardMatches(value, text)),
-  );
+  return Object.entries(patterns).every(([key, value]) => {
+    const names = hasWildcard(key) ? Object.keys(actual) : [key];
+    spend(names.length * 3);
+    return names.some((name) => {
+      const text = own(actual, name);
+      return text !== undefined && wildcardMatches(key, name) && wildcardMatches(value, text);
+    });
+  });
 }
 
 function selects({ matchLabels = {}, matchExpressions }: LabelSelector, labels: Labels | undefined): boolean {

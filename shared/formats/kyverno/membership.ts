@@ -35,6 +35,7 @@ export function jsonIn(text: string): unknown {
 function itemsOf({ value, literal }: Readings): Item[] {
   const literals: unknown[] = Array.isArray(literal) ? literal : [literal];
   const values: unknown[] = Array.isArray(value) ? value : [value];
+  spend(literals.length * 2);
   return literals.map((item, index) => {
     if (typeof item === "string") return { text: unmask(item), pattern: item };
     const text = toText(values[index]);

@@ -1,5 +1,6 @@
 // Every place where an object breaks a pattern. A verdict names only the first, which would hide a second.
 
+import { paidText, spend } from "../../values/budget.ts";
 import { stringifyJson } from "../../values/json-text.ts";
 import { isRecord, own } from "../../values/json.ts";
 import { hasWildcard } from "../../values/wildcard.ts";
@@ -20,8 +21,9 @@ export function compileOffences(pattern: unknown, parents: readonly string[] = [
 function unlessMatched(pattern: unknown, parents: readonly string[], offences: Offences): Offences {
   const match = compilePattern(pattern, { parents, isCondition: false });
   return (value, place) => {
+    spend(5);
     const mismatch = match(value);
-    return mismatch && !mismatch.skip ? offences(value, place) : [];
+    return mismatch && !mismatch.skip ? offences(value, place).map(paidText) : [];
   };
 }
 

@@ -1,6 +1,6 @@
 // Kyverno's validation patterns and their anchors.
 
-import { spend } from "../../values/budget.ts";
+import { paid, spend } from "../../values/budget.ts";
 import { isRecord, own, type JsonRecord } from "../../values/json.ts";
 import { hasWildcard } from "../../values/wildcard.ts";
 import { patternMatches, unmask } from "./literal.ts";
@@ -27,7 +27,7 @@ export function parseKey(text: string): { anchor: Anchor; key: string } {
 export function hasAnchor(pattern: unknown, anchors: readonly Anchor[]): boolean {
   if (typeof pattern !== "object" || pattern === null) return false;
   const keys = Object.keys(pattern);
-  spend(1 + keys.length);
+  spend(2 + keys.length * 2);
   return keys.some(
     (key) => anchors.includes(parseKey(key).anchor) || hasAnchor((pattern as JsonRecord)[key], anchors),
   );
@@ -51,10 +51,12 @@ export function compilePattern(
   pattern: unknown,
   place: Place = { parents: [], isCondition: false },
 ): Matcher {
+  spend(20);
   if (Array.isArray(pattern)) return listMatcher(pattern, { ...place, parents: [] });
   if (isRecord(pattern)) return mapMatcher(pattern, place);
   const test = scalarTest(pattern);
-  return (value) => ((Array.isArray(value) ? value.every(test) : test(value)) ? undefined : { path: [] });
+  return (value) =>
+    (Array.isArray(value) ? paid(value).every(test) : test(value)) ? undefined : { path: [] };
 }
 
 function listMatcher(pattern: readonly unknown[], place: Place): Matcher {
@@ -82,7 +84,7 @@ function listMatcher(pattern: readonly unknown[], place: Place): Matcher {
 function wildcardKeyMatcher(key: string, check: Matcher, isCondition: boolean): MapMatcher {
   return (map) => {
     const all = Object.keys(map);
-    spend(all.length);
+    spend(all.length * 3);
     const names = all.filter((name) => patternMatches(key, name));
     if (names.length === 0) return under(key, check(undefined));
     const results = names.map((name) => under(name, check(map[name])));
@@ -119,6 +121,7 @@ function mapMatcher(pattern: JsonRecord, { parents, isCondition }: Place): Match
 
   return (map) => {
     if (!isRecord(map)) return { path: [] };
+    spend(fields.length);
     let skipped = 0;
     for (const match of anchors) {
       const mismatch = match(map);
@@ -148,7 +151,8 @@ function fieldMatcher(anchor: Anchor, pattern: unknown, place: Place): Matcher {
         (value === undefined ? anchor === "" : match(value)) ? { path: [], skip: "own" } : undefined;
     case "^": {
       const wanted = [pattern].flat().map((item) => compilePattern(item, place));
-      const hasAll = (items: unknown[]): boolean => wanted.every((one) => items.some((item) => !one(item)));
+      const hasAll = (items: unknown[]): boolean =>
+        wanted.every((one) => paid(items).some((item) => !one(item)));
       return (items) =>
         items === undefined || (Array.isArray(items) && hasAll(items)) ? undefined : { path: [] };
     }

@@ -1,6 +1,7 @@
 // Kyverno's exclusions from the Pod Security Standards.
 
 import { toText } from "../../languages/jmespath/functions.ts";
+import { spend } from "../../values/budget.ts";
 import type { Exclusion } from "./body.ts";
 import { matchesAny } from "./match.ts";
 
@@ -39,6 +40,7 @@ export function isExcluded(
   { check, container, path, value }: Breach,
   exclusions: readonly Exclusion[],
 ): boolean {
+  spend(5 + exclusions.length);
   const field = path.replace(/\[\d+\]/g, "[*]");
   return exclusions.some(
     ({ controlName, images, restrictedField, values }) =>

@@ -1,9 +1,10 @@
 // One compiled rule: whether it applies, and what it then says or does.
 
 import type { FailurePolicy, Violation } from "../../admission/handler.ts";
-import { templateOf } from "../../kubernetes/pods.ts";
+import { containersOf, templateOf } from "../../kubernetes/pods.ts";
 import type { ReviewedObject } from "../../kubernetes/review.ts";
 import { isExpressionError } from "../../languages/jmespath/compile.ts";
+import { spend } from "../../values/budget.ts";
 import { HandlerError } from "../../values/errors.ts";
 import { stringifyJson } from "../../values/json-text.ts";
 import type { CelBody } from "../cel/body.ts";
@@ -29,6 +30,9 @@ export type RuleResult<T> = T | string | undefined;
 
 /** Kyverno cuts the names of a rule's copies for workloads to this. */
 export const MAX_RULE_NAME_LENGTH = 63;
+
+/** Against the Pod Security Standards. */
+const STEPS_TO_CHECK_CONTAINER = 40;
 
 export interface KyvernoModules extends CelModules {
   cel?: CelRunner;
@@ -197,6 +201,7 @@ export class CompiledRule {
       const { object } = scope.evaluation.request;
       if (!object) return undefined;
       const pod = templateOf(object.kind as string, object) ? asPod(object) : object;
+      spend(containersOf(pod as never).length * STEPS_TO_CHECK_CONTAINER);
       const breaches = check(pod as never).filter((breach) => !isExcluded(breach, exclude));
       const excepted = this.#exceptionsFor(scope).flatMap((exception) => exception.podSecurity ?? []);
       const left = breaches.filter((breach) => !isExcluded(breach, excepted));

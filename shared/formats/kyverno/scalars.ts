@@ -2,6 +2,7 @@
 
 import { parseQuantity } from "../../kubernetes/quantity.ts";
 import { toNumber, toText } from "../../languages/jmespath/functions.ts";
+import { spend } from "../../values/budget.ts";
 import { parseDuration } from "../../values/duration.ts";
 import { ORDERS } from "../../values/numbers.ts";
 import { patternMatches, RANGE, unmask } from "./literal.ts";
@@ -36,6 +37,7 @@ export function parseTerm(term: string): { operator: string; operand: string } {
 }
 
 function termTest(term: string): Test {
+  spend(15 + term.length / 8);
   const [, low, outside, high] = RANGE.exec(term) ?? [];
   if (low !== undefined) {
     const above = termTest(outside ? `>${high}` : `>=${low}`);
@@ -51,6 +53,7 @@ function termTest(term: string): Test {
   return (value) => {
     if (typeof value === "object" && value !== null) return false;
     const text = toText(value ?? 0);
+    spend(2 + amounts.length * 10 + text.length / 8);
     for (const { parse, limit } of amounts) {
       const amount = parse(text);
       if (amount !== undefined) return RELATIONS[operator]!(amount, limit);

@@ -5,7 +5,7 @@ import { compileQuery, QueryError, type Functions, type Search } from "../../lan
 import { toText } from "../../languages/jmespath/functions.ts";
 import { parseQuery, QueryTooLarge, type Query } from "../../languages/jmespath/parser.ts";
 import { asFields, fieldsOf, reshaped, sourcesOf, type Source } from "../../languages/jmespath/sources.ts";
-import { BudgetExceeded, spend } from "../../values/budget.ts";
+import { BudgetExceeded, paid, spend } from "../../values/budget.ts";
 import { parseJson } from "../../values/json-text.ts";
 import { isRecord } from "../../values/json.ts";
 import { asLiteral } from "./literal.ts";
@@ -142,6 +142,7 @@ export class Templates {
     const search = this.query(source);
     let onDelete: Fill | undefined;
     return (scope) => {
+      spend(3);
       const actual = forOperation(source, scope);
       const value = actual === source ? search(scope) : (onDelete ??= this.query(actual))(scope);
       if (value === undefined) throw new MissingKey("a variable names a key that does not exist", source);
@@ -165,13 +166,16 @@ export class Templates {
     if (!hasVariables(value)) return () => value;
     if (Array.isArray(value)) {
       const items = value.map((item) => this.value(item, variable));
-      return (scope) => items.map((item) => item(scope));
+      return (scope) => paid(items).map((item) => item(scope));
     }
     if (isRecord(value)) {
       const entries = Object.entries(value).map(
         ([key, item]) => [this.text(key, variable), this.value(item, variable)] as const,
       );
-      return (scope) => Object.fromEntries(entries.map(([key, item]) => [key(scope), item(scope)]));
+      return (scope) => {
+        spend(entries.length * 5);
+        return Object.fromEntries(entries.map(([key, item]) => [key(scope), item(scope)]));
+      };
     }
     const whole = soleVariableOf(String(value));
     if (whole === undefined) return this.text(String(value), variable);

@@ -20,7 +20,9 @@ test("the work inside a built-in is paid for", async () => {
     contains(text, "b")
     msg := "found"`;
   const app = testApp(handlersFrom(regoPolicy("Search", body)));
-  const answer = await app.validate(pod({ metadata: { annotations: { text: "a".repeat(200_000) } } }));
+  const answer = await app.validate(pod({ metadata: { annotations: { text: "a".repeat(200_000) } } }), {
+    timeout: 30,
+  });
   expect(answer.message).toContain("budget");
 });
 

@@ -262,7 +262,9 @@ describe.each([
   const annotated = (more) => pod({ metadata: { annotations: { ...many, ...more } } });
 
   test("excuses the old violation within the budget, and no new one", async () => {
-    expect(await admits({ validate }, annotated({}), annotated({ added: "ok" }))).toBe(true);
-    expect(await admits({ validate }, annotated({}), annotated({ added: "bad" }))).toBe(false);
+    expect(await admits({ validate }, annotated({}), annotated({ added: "ok" }), { timeout: 30 })).toBe(true);
+    expect(await admits({ validate }, annotated({}), annotated({ added: "bad" }), { timeout: 30 })).toBe(
+      false,
+    );
   });
 });

@@ -3,7 +3,8 @@ import { testApp } from "../../../support/app.ts";
 import { LOOPS, podOfContainers } from "../../../support/kyverno-loops.ts";
 import { clusterPolicy, handlersFrom } from "../../../support/policies.ts";
 
-const mutated = (rule, object) => testApp(handlersFrom([clusterPolicy(rule)])).mutate(object);
+const mutated = (rule, object) =>
+  testApp(handlersFrom([clusterPolicy(rule)])).mutate(object, { timeout: 30 });
 
 // Going through the containers once for each of them would take 16 million steps, which is past the budget.
 test.each([
