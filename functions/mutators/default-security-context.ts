@@ -33,7 +33,7 @@ export function defaultSecurityContext(options: DefaultSecurityContextOptions = 
     const own = container.securityContext;
     const escalates = own?.privileged || own?.capabilities?.add?.some((name) => name.endsWith("SYS_ADMIN"));
     const defaults = {
-      ...withoutContradictions(wanted, pod, (own?.runAsUser ?? pod.spec.securityContext?.runAsUser) === 0),
+      ...withoutRootContradiction(wanted, (own?.runAsUser ?? pod.spec.securityContext?.runAsUser) === 0),
       ...inheritedFrom(pod),
       ...(escalates && { allowPrivilegeEscalation: undefined, capabilities: undefined }),
     };
@@ -51,20 +51,18 @@ export function defaultSecurityContext(options: DefaultSecurityContextOptions = 
     rewrite(pod, { request }) {
       // These fields are Linux's, and the API server refuses them on Windows.
       if (pod.spec.os?.name === "windows") return pod;
-      if (request.subResource === "ephemeralcontainers")
-        return mapContainers(pod, (container) => fillContainer(container, pod, debugDefaults));
+      const isDebugging = request.subResource === "ephemeralcontainers";
+      const wanted = withoutSeccompContradiction(isDebugging ? debugDefaults : containerDefaults, pod);
+      const filled = mapContainers(pod, (container) => fillContainer(container, pod, wanted));
+      if (isDebugging) return filled;
       const runsAsRoot = [pod.spec, ...containersOf(pod).map(({ container }) => container)].some(
         (one) => one.securityContext?.runAsUser === 0,
       );
       const context = withDefaults(
         pod.spec.securityContext,
-        withoutContradictions(podDefaults, pod, runsAsRoot),
+        withoutRootContradiction(withoutSeccompContradiction(podDefaults, pod), runsAsRoot),
       );
-      return withValue(
-        mapContainers(pod, (container) => fillContainer(container, pod, containerDefaults)),
-        ["spec", "securityContext"],
-        context,
-      );
+      return withValue(filled, ["spec", "securityContext"], context);
     },
   });
   return configureContainerMutator(handler, options, (z, podPart) =>
@@ -93,19 +91,21 @@ function inheritedFrom({ spec }: Pod): Record<string, undefined> | undefined {
   );
 }
 
-/** The API server requires a seccomp field to agree with the old annotation, and the kubelet will not start root as non-root. */
-function withoutContradictions<T extends PodContext | ContainerContext>(
+/** The kubelet would not start a container that must not be root, and is. */
+function withoutRootContradiction<T extends PodContext | ContainerContext>(
+  defaults: T,
+  runsAsRoot: boolean,
+): T {
+  return runsAsRoot ? { ...defaults, runAsNonRoot: undefined } : defaults;
+}
+
+/** The API server refuses a seccomp field that differs from the old annotation. */
+function withoutSeccompContradiction<T extends PodContext | ContainerContext>(
   defaults: T,
   { metadata }: Pod,
-  runsAsRoot: boolean,
 ): T {
   const hasSeccompAnnotation = Object.keys(metadata.annotations ?? {}).some((key) =>
     key.includes("seccomp.security.alpha.kubernetes.io/"),
   );
-  if (!runsAsRoot && !hasSeccompAnnotation) return defaults;
-  return {
-    ...defaults,
-    ...(runsAsRoot && { runAsNonRoot: undefined }),
-    ...(hasSeccompAnnotation && { seccompProfile: undefined }),
-  };
+  return hasSeccompAnnotation ? { ...defaults, seccompProfile: undefined } : defaults;
 }

@@ -1,4 +1,4 @@
-import { formatImage, imageIsUnder, imagesOf, parseImage, pureMutator, withValue } from "postern";
+import { containersOf, formatImage, imageIsUnder, mutator, parseImage } from "postern";
 import type { Mutator, MutatorSettings } from "postern";
 import { configureContainerMutator } from "../support/pod-handlers.ts";
 import { imagePrefix } from "../support/schemas.ts";
@@ -31,14 +31,19 @@ export function registryMirror(options: RegistryMirrorOptions): Mutator {
     return mirror.to + mirror.from.slice(mirror.from.lastIndexOf("/")) + rest;
   }
 
-  const handler = pureMutator({
+  const handler = mutator({
     name: "registry-mirror",
     match: { kinds: ["Pod"] },
-    rewrite: (pod) =>
-      imagesOf(pod).reduce(
-        (result, { image, path }) => withValue(result, path, mirrored(image) ?? image),
-        pod,
-      ),
+    mutate(pod) {
+      for (const { container } of containersOf(pod)) {
+        const image = mirrored(container.image);
+        if (image) container.image = image;
+      }
+      for (const { image: source } of pod.spec.volumes ?? []) {
+        const reference = source && mirrored(source.reference);
+        if (reference) source.reference = reference;
+      }
+    },
   });
   return configureContainerMutator(handler, options, (z) => {
     const prefix = imagePrefix(z, { wildcard: false });

@@ -1,4 +1,5 @@
 import { isAllowed, type Decision, type Finding } from "../admission/decision.ts";
+import { groupBy, unique } from "../values/collections.ts";
 
 /** What a handler can have done to a request. A review goes by the first of these that any handler had. */
 export const OUTCOMES = [
@@ -23,10 +24,8 @@ export function outcomesOf(decision: Decision): Outcomes | undefined {
   const { findings, patchedBy } = decision;
   if (findings.length === 0 && patchedBy.length === 0) return undefined;
   const outcomes: Outcomes = {};
-  for (const finding of findings) {
-    const handlers = (outcomes[outcomeOf(finding)] ??= []);
-    if (!handlers.includes(finding.handler)) handlers.push(finding.handler);
-  }
+  for (const [outcome, alike] of groupBy(findings, outcomeOf))
+    outcomes[outcome] = unique(alike.map(({ handler }) => handler));
   // A denial carries no patch.
   if (patchedBy.length > 0 && isAllowed(decision)) outcomes.patched = patchedBy;
   return outcomes;

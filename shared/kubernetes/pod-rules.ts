@@ -1,3 +1,4 @@
+import { groupBy } from "../values/collections.ts";
 import { formatPath, own } from "../values/json.ts";
 import { isDnsLabel, isLabelValue, isQualifiedName } from "./names.ts";
 import type { Container, Labels, Pod, PodSpec } from "./objects.ts";
@@ -90,33 +91,34 @@ function checkSpec(spec: PodSpec, known: PodSpec | undefined, report: Report): v
     if (!isQualifiedName(conditionType ?? ""))
       report(`spec.readinessGates[${index}].conditionType is not a valid name`);
   });
+  const spreadKeyOf = (one: { topologyKey: string; whenUnsatisfiable: string }): string =>
+    `${one.topologyKey} ${one.whenUnsatisfiable}`;
+  const spreads = counterOf([spec.topologySpreadConstraints], spreadKeyOf);
   eachNew(spec.topologySpreadConstraints, known?.topologySpreadConstraints, (constraint, index) => {
-    const { maxSkew, topologyKey, whenUnsatisfiable } = constraint;
-    const twins = (spec.topologySpreadConstraints ?? []).filter(
-      (other) => other.topologyKey === topologyKey && other.whenUnsatisfiable === whenUnsatisfiable,
-    );
-    if (maxSkew < 1 || !topologyKey || twins.length > 1) {
+    if (constraint.maxSkew < 1 || !constraint.topologyKey || spreads(spreadKeyOf(constraint)) > 1) {
       report(
         `spec.topologySpreadConstraints[${index}] needs a positive maxSkew and a topologyKey of its own`,
       );
     }
   });
+  const volumes = counterOf([spec.volumes], nameOf);
   eachNew(spec.volumes, known?.volumes, (volume, index) => {
-    checkName(volume, [spec.volumes], `spec.volumes[${index}]`, report);
+    checkName(volume, volumes, `spec.volumes[${index}]`, report);
     if (Object.values(volume).filter((source) => source != null).length > 2) {
       report(`spec.volumes[${index}] must have one source`);
     }
   });
 
+  const containers = counterOf([spec.initContainers, spec.containers], nameOf);
   const lostVolume = spec.volumes !== known?.volumes && hasLostName(known?.volumes, spec.volumes);
   for (const list of ["initContainers", "containers"] as const) {
     const knownContainers = lostVolume ? undefined : known?.[list];
     eachNew(spec[list], knownContainers, (container, index, previous) => {
       const path = `spec.${list}[${index}]`;
       if (previous?.name !== container.name || spec[list]?.length !== knownContainers?.length) {
-        checkName(container, [spec.initContainers, spec.containers], path, report);
+        checkName(container, containers, path, report);
       }
-      checkContainer(container, previous, spec, (problem) => report(`${path}.${problem}`));
+      checkContainer(container, previous, volumes, (problem) => report(`${path}.${problem}`));
       if (list === "initContainers" && container.restartPolicy !== "Always") {
         const hook = SIDECAR_FIELDS.find((field) => container[field] != null);
         if (hook) report(`${path}.${hook} needs restartPolicy: Always on an init container`);
@@ -125,7 +127,7 @@ function checkSpec(spec: PodSpec, known: PodSpec | undefined, report: Report): v
   }
   eachNew(spec.ephemeralContainers, known?.ephemeralContainers, (container, index, previous) => {
     const fail = (problem: string): void => report(`spec.ephemeralContainers[${index}].${problem}`);
-    checkContainer(container, previous, spec, fail);
+    checkContainer(container, previous, volumes, fail);
     if (container.volumeMounts?.some(({ subPath, subPathExpr }) => subPath || subPathExpr))
       fail("volumeMounts cannot have a subPath");
   });
@@ -136,18 +138,19 @@ const SIDECAR_FIELDS = ["lifecycle", "livenessProbe", "readinessProbe", "startup
 function checkContainer(
   container: Container,
   known: Container | undefined,
-  spec: PodSpec,
+  volumes: Counter,
   report: Report,
 ): void {
   const { image, volumeMounts, resources, securityContext } = container;
   if (!image || image.trim() !== image) report("image must be set, without spaces around it");
 
+  const mounts = counterOf([volumeMounts], ({ mountPath }) => mountPath);
   eachNew(volumeMounts, known?.volumeMounts, (mount, index) => {
     const { name, mountPath } = mount;
-    if (!spec.volumes?.some((volume) => volume.name === name)) {
+    if (volumes(name) === 0) {
       report(`volumeMounts[${index}] names the volume "${name}", which the pod does not have`);
     }
-    if (!mountPath || (volumeMounts ?? []).filter((other) => other.mountPath === mountPath).length > 1) {
+    if (!mountPath || mounts(mountPath) > 1) {
       report(`volumeMounts[${index}].mountPath must be set and unique`);
     }
   });
@@ -181,11 +184,24 @@ interface Named {
   name: string;
 }
 
-function checkName({ name }: Named, lists: (Named[] | undefined)[], path: string, report: Report): void {
+const nameOf = ({ name }: Named): string => name;
+
+/** How many items have a key. */
+type Counter = (key: string) => number;
+
+/** Counts when first asked, since most edits never ask. */
+function counterOf<Item>(lists: (Item[] | undefined)[], keyOf: (item: Item) => string): Counter {
+  let byKey: Map<string, Item[]> | undefined;
+  return (key) =>
+    (byKey ??= groupBy(
+      lists.flatMap((list) => list ?? []),
+      keyOf,
+    )).get(key)?.length ?? 0;
+}
+
+function checkName({ name }: Named, uses: Counter, path: string, report: Report): void {
   if (!isDnsLabel(name ?? "")) report(`${path}.name must be at most 63 lower-case letters, digits or "-"`);
-  let uses = 0;
-  for (const list of lists) if (list) for (const other of list) if (other.name === name) uses++;
-  if (uses > 1) report(`${path}.name "${name}" is used twice`);
+  if (uses(name) > 1) report(`${path}.name "${name}" is used twice`);
 }
 
 function hasLostName(before: Named[] | undefined, after: Named[] | undefined): boolean {

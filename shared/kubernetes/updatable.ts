@@ -1,6 +1,8 @@
 // The API server refuses an update that changes an immutable field, even under `Ignore`. A mutator that
 // makes such an edit would leave an object that it missed at creation impossible even to label.
 
+import { sortBy } from "../values/collections.ts";
+import { stringifyJson } from "../values/json-text.ts";
 import { isRecord, jsonEqual, own, valueAt, withValue, type JsonRecord, type Path } from "../values/json.ts";
 import type { Container, Labels, Pod, PodSpec } from "./objects.ts";
 import type { AdmissionRequest, ReviewedObject } from "./review.ts";
@@ -100,15 +102,25 @@ function specUpdate(stored: PodSpec, sent: PodSpec, edited: PodSpec): PodSpec {
   for (const list of ["initContainers", "containers"] as const) {
     const storedByName = byName(stored[list]);
     const editedByName = byName(edited[list]);
-    spec[list]?.forEach(({ name, image }, index) => {
+    const before: Container[] | undefined = spec[list];
+    const after = before?.map((container) => {
+      const { name, image } = container;
       // Rewriting an image that the request leaves alone would restart its container.
-      if (image === storedByName.get(name)?.image) return;
-      spec = withValue(spec, [list, index, "image"], editedByName.get(name)?.image ?? image);
+      if (image === storedByName.get(name)?.image) return container;
+      return withValue(container, ["image"], editedByName.get(name)?.image ?? image);
     });
+    if (after?.some((container, index) => container !== before?.[index]))
+      spec = withValue(spec, [list], after);
   }
-  const keepsTolerations = (stored.tolerations ?? []).every((old) =>
-    edited.tolerations?.some((toleration) => jsonEqual(toleration, old)),
-  );
+  const textOf = (toleration: object): string =>
+    stringifyJson(
+      sortBy(
+        Object.entries(toleration).filter(([, value]) => value !== undefined),
+        ([key]) => key,
+      ),
+    );
+  const tolerations = new Set(edited.tolerations?.map(textOf));
+  const keepsTolerations = (stored.tolerations ?? []).every((old) => tolerations.has(textOf(old)));
   if (keepsTolerations) spec = withValue(spec, ["tolerations"], edited.tolerations);
   if ((edited.activeDeadlineSeconds ?? Infinity) <= (stored.activeDeadlineSeconds ?? Infinity))
     spec = withValue(spec, ["activeDeadlineSeconds"], edited.activeDeadlineSeconds);
