@@ -126,12 +126,9 @@ async function runInTurn(
 function accept(steps: readonly Step[], review: Review, mutation: Mutation): Duty<Mutator> | undefined {
   const { request } = review;
   // Nearly always all is well, and one look at the result costs less than one at each edit.
-  const last = steps.at(-1);
-  const allIsWell =
-    last &&
-    steps.length > 1 &&
-    !steps.some(({ broke }) => broke) &&
-    !findMistake(request, mutation.object, last);
+  const edits = steps.filter(({ broke }) => !broke);
+  const last = edits.at(-1);
+  const allIsWell = last && edits.length > 1 && !findMistake(request, mutation.object, last);
   for (const step of steps) {
     if (step.broke) {
       mutation.findings.push(errorFinding(step.duty, step.broke.error));

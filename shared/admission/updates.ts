@@ -5,7 +5,16 @@ import { isAboutNamespace, type AdmissionRequest, type ReviewedObject } from "..
 import { objectSelectorMatches, selectorMatches } from "../kubernetes/selectors.ts";
 import type { Awaitable } from "../values/awaitable.ts";
 import { isExhaustion } from "../values/budget.ts";
-import { formatPath, isRecord, jsonEqual, own, valueAt, withValue, type Path } from "../values/json.ts";
+import {
+  countValues,
+  formatPath,
+  isRecord,
+  jsonEqual,
+  own,
+  valueAt,
+  withValue,
+  type Path,
+} from "../values/json.ts";
 import type { Match, Violation } from "./handler.ts";
 
 type Judge = (request: AdmissionRequest) => Awaitable<readonly Violation[]>;
@@ -25,15 +34,44 @@ export function changesOnlyMetadataOrStatus({ operation, object, oldObject }: Ad
   return jsonEqual({ ...object, ...ignored }, { ...oldObject, ...ignored });
 }
 
-/** The violations of an update that it did not inherit from the old object. */
+/** Takes steps from the review's budget, or throws. */
+type Pay = (steps: number) => void;
+
+/** A TypeScript validator counts no steps, so each further run pays for what it reads and reports. */
+const STEPS_A_VALUE = 2;
+const STEPS_AN_ENTRY = 40;
+const STEPS_A_VIOLATION = 60;
+
+/** The violations of an update that it did not inherit from the old object. Past a limit, none is excused. */
 export async function withoutInherited(
   violations: readonly Violation[],
   request: AdmissionRequest,
   match: Match,
   judge: Judge,
+  pay: Pay,
+): Promise<readonly Violation[]> {
+  try {
+    const { object } = request;
+    const entries = PARTS.reduce((sum, part) => sum + Object.keys(valueAt(object, part) ?? {}).length, 0);
+    const price =
+      STEPS_A_VALUE * countValues(object) + STEPS_AN_ENTRY * entries + STEPS_A_VIOLATION * violations.length;
+    return await compareRuns(violations, request, match, judge, (runs) => pay(runs * price));
+  } catch (error) {
+    if (isExhaustion(error)) return violations;
+    throw error;
+  }
+}
+
+async function compareRuns(
+  violations: readonly Violation[],
+  request: AdmissionRequest,
+  match: Match,
+  judge: Judge,
+  payForRuns: (count: number) => void,
 ): Promise<readonly Violation[]> {
   const { object, oldObject } = request;
   if (!object || !oldObject) return violations;
+  payForRuns(5);
   const changes = changesOf(oldObject, object);
   const changedPaths = new Set(changes.map(({ path }) => path));
   if (!wasInScope(match, request, changes)) return violations;
@@ -56,6 +94,7 @@ export async function withoutInherited(
   if (gains(bare, unchangedOnly).length > 0) {
     const unchanged = entryPaths(object).filter((path) => !changedPaths.has(path));
     if (unchanged.length > MAX_ENTRIES) return violations;
+    payForRuns(2 * unchanged.length);
     for (const hidden of unchanged) {
       const before = await variant(({ path, isChanged }) => path !== hidden && !isChanged);
       const after = await variant(({ path }) => path !== hidden);

@@ -1,5 +1,6 @@
 import { subjectOf } from "../kubernetes/review.ts";
 import { isPending, type Awaitable } from "../values/awaitable.ts";
+import { spend } from "../values/budget.ts";
 import { HandlerError } from "../values/errors.ts";
 import { deepFreeze } from "../values/freeze.ts";
 import { Call, type Review } from "./context.ts";
@@ -149,8 +150,12 @@ async function report(
       !duty.handler.judgesOldViolators &&
       changesOnlyMetadataOrStatus(review.request)
     ) {
-      violations = await withoutInherited(violations, review.request, duty.handler.match, (request) =>
-        violationsOf(duty, { ...review, request }),
+      violations = await withoutInherited(
+        violations,
+        review.request,
+        duty.handler.match,
+        (request) => violationsOf(duty, { ...review, request }),
+        (steps) => new Call(duty, review).metered(() => spend(steps)),
       );
     }
     return violations.map(({ message, path }) => ({

@@ -50,6 +50,14 @@ export function jsonEqual(left: unknown, right: unknown): boolean {
   return true;
 }
 
+/** How many values a document holds, itself included. */
+export function countValues(value: unknown): number {
+  if (typeof value !== "object" || value === null) return 1;
+  let count = 1;
+  for (const child of Array.isArray(value) ? value : Object.values(value)) count += countValues(child);
+  return count;
+}
+
 /** A deep copy. Unlike `structuredClone`, it also copies a part of the draft that a mutator edits. */
 export function cloneJson<T>(value: T): T {
   if (Array.isArray(value)) return value.map(cloneJson) as T;

@@ -41,6 +41,9 @@ export function placedIn(workload: ReviewedObject, violation: Violation): Violat
   return { ...violation, path };
 }
 
+/** Every rule asks, and comparing reads the whole template. */
+const unchangedTemplates = new WeakMap<AdmissionRequest, boolean>();
+
 /**
  * Why a pod rule leaves a workload's request alone, if it does. Refusing these would keep a violator
  * running, and the pods that come of them are judged in any case.
@@ -50,7 +53,10 @@ export function whyLeftAlone(request: AdmissionRequest): string | undefined {
   if (isFromWorkloadController(request)) return "a controller writes it for its owner";
   if (!object || !oldObject) return undefined;
   if (!controllerOf(oldObject.metadata) && valueAt(object, ["spec", "replicas"]) !== 0) return undefined;
-  const isUnchanged = jsonEqual(templateOf(kind.kind, object), templateOf(kind.kind, oldObject));
+  const isUnchanged =
+    unchangedTemplates.get(request) ??
+    jsonEqual(templateOf(kind.kind, object), templateOf(kind.kind, oldObject));
+  unchangedTemplates.set(request, isUnchanged);
   return isUnchanged ? "its template is unchanged, and it has an owner or no replicas" : undefined;
 }
 

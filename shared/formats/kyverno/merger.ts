@@ -4,6 +4,7 @@
 import type { Shape } from "../../kubernetes/shapes.ts";
 import { spend } from "../../values/budget.ts";
 import { isRecord, jsonEqual, own, setOwn, type JsonRecord } from "../../values/json.ts";
+import { paidKeys } from "../../values/paid-json.ts";
 import { ItemList, type Index } from "./item-list.ts";
 
 export type FieldShape = (shape: Shape, field: string) => Shape;
@@ -24,7 +25,7 @@ export class Merger {
 
   /** Undefined removes the field. `live` may not be used again. */
   merge(live: unknown, patch: unknown, shape: Shape): unknown {
-    spend(4);
+    spend(12);
     if (Array.isArray(patch)) return this.#mergeList(live, patch, shape);
     if (!isRecord(patch)) return patch ?? undefined;
     if (patch.$patch === "delete") return undefined;
@@ -42,6 +43,7 @@ export class Merger {
   settled(value: unknown): unknown {
     spend(1);
     if (!this.#originals.has(value)) return value;
+    spend(20);
     const original = this.#originals.get(value);
     const plain =
       value instanceof ItemList
@@ -66,7 +68,8 @@ export class Merger {
 
   #editable(map: JsonRecord): JsonRecord {
     if (this.#originals.has(map)) return map;
-    spend(4 + Object.keys(map).length * 2);
+    // Each key is copied now, and copied and compared again when the map is settled.
+    spend(15 + paidKeys(map).length * 6);
     const copy = { ...map };
     this.#originals.set(copy, map);
     return copy;
@@ -83,7 +86,7 @@ export class Merger {
 
   /** As in Kyverno, the patch's items come first, even those that the list already had. */
   #mergeList(live: unknown, given: readonly unknown[], shape: Shape): unknown {
-    spend(given.length);
+    spend(given.length * 30);
     const patch = given.filter((item) => !jsonEqual(item, REPLACE));
     if (patch.length < given.length || (!shape.patchKey && !shape.set))
       return jsonEqual(patch, live) ? live : patch;

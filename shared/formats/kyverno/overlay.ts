@@ -34,7 +34,7 @@ export function applyOverlays<T>(object: T, overlays: readonly Overlay[]): T {
 /** Gives a patch without anchors, undefined if nothing is left of it, or why it does not apply. */
 function resolve(overlay: unknown, live: unknown, merger: Merger): unknown {
   if (!hasAnchor(overlay, ANCHORS)) return overlay;
-  spend(10);
+  spend(30);
   return Array.isArray(overlay)
     ? resolveList(overlay, merger.listOf(live), merger)
     : resolveMap(overlay as JsonRecord, asMap(live), merger);

@@ -4,6 +4,7 @@ import { paid, paidText, spend } from "../../values/budget.ts";
 import { groupBy, unique } from "../../values/collections.ts";
 import { stringifyJson } from "../../values/json-text.ts";
 import { isRecord, valueAt, withValue, type JsonRecord } from "../../values/json.ts";
+import { paidKeys } from "../../values/paid-json.ts";
 import type { Footprint } from "./footprint.ts";
 
 export interface Piece {
@@ -61,6 +62,7 @@ export class Pieces<T> {
   #takeApart(part: unknown, path: string[]): unknown {
     if (Array.isArray(part)) return this.#collect(part, path);
     if (!isRecord(part)) return part;
+    spend(paidKeys(part).length * 10);
     // The fields of other maps, such as `spec`, give each other meaning and cannot be judged apart.
     const isData = isMetadata(path) || Object.values(part).every((value) => typeof value === "string");
     if (isData && this.#footprint.enumerates(path)) return this.#collect(part, path);
@@ -75,7 +77,7 @@ export class Pieces<T> {
     const copies = new Map<string, number>();
     const isList = Array.isArray(collection);
     for (const [key, value] of Object.entries(collection)) {
-      spend(30);
+      spend(60);
       const text = paidText(stringifyJson([path, isList ? null : key, value ?? null]));
       const copy = (copies.get(text) ?? 0) + 1;
       copies.set(text, copy);

@@ -5,6 +5,7 @@ import { spend } from "../../values/budget.ts";
 import { toBase64 } from "../../values/bytes.ts";
 import { isRecord, own, setOwn, type JsonRecord } from "../../values/json.ts";
 import { fitsInt64 } from "../../values/numbers.ts";
+import { paidKeys } from "../../values/paid-json.ts";
 
 /** An expression's own error, which `&&` and `||` may absorb. It is no `Error`, whose stack trace is slow to take. */
 export class CelError {
@@ -15,7 +16,11 @@ export class CelError {
   }
 }
 
+/** A macro can absorb an error for each item, and a throw is slow even without a stack trace. */
+const STEPS_TO_THROW = 40;
+
 export function fail(message: string): never {
+  spend(STEPS_TO_THROW);
   // oxlint-disable-next-line typescript/only-throw-error -- see CelError
   throw new CelError(message);
 }
@@ -150,9 +155,7 @@ export function mapGet(map: unknown, key: unknown): unknown {
 
 export function keysOf(map: unknown): unknown[] {
   if (isBox(MIXED_MAP, map)) return Array.from(map.value.values(), ({ key }) => key);
-  const keys = Object.keys(map as JsonRecord).filter((key) => (map as JsonRecord)[key] !== undefined);
-  spend(keys.length);
-  return keys;
+  return paidKeys(map as JsonRecord).filter((key) => (map as JsonRecord)[key] !== undefined);
 }
 
 /** A value as it goes into an object. It shares whatever is JSON already. */
@@ -169,7 +172,7 @@ export function toJson(value: unknown): unknown {
   if (isBox(DOUBLE, value)) return value.value;
   if (isBox(OPTIONAL, value) && value !== NONE) return toJson(value.value);
   if (value instanceof Box) return value.toText() ?? fail(`a ${value.type.name} cannot be written as JSON`);
-  const entries = Object.entries(value).map(([key, item]) => [key, toJson(item)] as const);
+  const entries = paidKeys(value).map((key) => [key, toJson((value as JsonRecord)[key])] as const);
   return entries.some(([key, item]) => item !== (value as JsonRecord)[key])
     ? Object.fromEntries(entries)
     : value;

@@ -1,7 +1,8 @@
-import { spend } from "../../values/budget.ts";
+import { paid, spend } from "../../values/budget.ts";
 import { HandlerError } from "../../values/errors.ts";
-import { isRecord, jsonEqual, own } from "../../values/json.ts";
+import { isRecord, own } from "../../values/json.ts";
 import { ORDERS } from "../../values/numbers.ts";
+import { paidEqual, paidKeys } from "../../values/paid-json.ts";
 import { SourceError } from "../cel/ast.ts";
 import { CelError } from "../cel/values.ts";
 import type { BinaryOperator, Query } from "./parser.ts";
@@ -34,7 +35,7 @@ export function typeOf(value: unknown): string {
 
 export function isTruthy(value: unknown): boolean {
   if (typeof value !== "object" || value === null) return value === 0 || Boolean(value);
-  return (Array.isArray(value) ? value : Object.keys(value)).length > 0;
+  return (Array.isArray(value) ? value : paidKeys(value)).length > 0;
 }
 
 export function compileQuery(query: Query, functions: Functions): Search {
@@ -54,14 +55,27 @@ export function compileQuery(query: Query, functions: Functions): Search {
     case "index":
       return (current) => (Array.isArray(current) ? ((current.at(query.index) as unknown) ?? null) : null);
     case "slice":
-      return (current) => (Array.isArray(current) ? slice(current, query.bounds) : null);
+      return (current) => (Array.isArray(current) ? slice(paid(current), query.bounds) : null);
+    case "reference": {
+      const operand = compile(query.operand);
+      const cost = costOf(query.operand);
+      const search: Search = (item) => {
+        spend(cost);
+        return operand(item);
+      };
+      return () => search;
+    }
     case "not":
-    case "reference":
     case "flatten":
     case "values":
       return unary(query.kind, compile(query.operand));
     case "project":
-      return projection(compile(query.left), compile(query.right), query.filter && compile(query.filter));
+      return projection(
+        compile(query.left),
+        compile(query.right),
+        query.filter && compile(query.filter),
+        0.5 + costOf(query.right) + costOf(query.filter),
+      );
     case "list": {
       const items = query.items.map(compile);
       return (current) => (current === null ? null : items.map((item) => item(current) ?? null));
@@ -82,12 +96,33 @@ export function compileQuery(query: Query, functions: Functions): Search {
 
 function unary(kind: string, operand: Search): Search {
   if (kind === "not") return (current) => !isTruthy(operand(current));
-  if (kind === "reference") return () => operand;
   return (current) => {
     const value = operand(current);
-    if (kind === "values") return isRecord(value) ? Object.values(value) : null;
-    return Array.isArray(value) ? value.flat() : null;
+    if (kind === "values") return isRecord(value) ? paidKeys(value).map((key) => value[key]) : null;
+    return Array.isArray(value) ? flatten(value) : null;
   };
+}
+
+/** Several times as quick as `flat`. */
+function flatten(items: readonly unknown[]): unknown[] {
+  const flat: unknown[] = [];
+  for (const item of paid(items)) {
+    if (!Array.isArray(item)) flat.push(item);
+    else for (const inner of paid(item)) flat.push(inner);
+  }
+  return flat;
+}
+
+/** The steps that one evaluation of a query takes, apart from its loops. */
+function costOf(query: Query | undefined): number {
+  if (!query) return 0;
+  const sum = (parts: (Query | undefined)[]): number =>
+    parts.reduce((total, part) => total + costOf(part), 0);
+  if (query.kind === "call") return 3 + sum(query.args);
+  if (query.kind === "list") return 1 + sum(query.items);
+  if (query.kind === "hash") return 3 * query.entries.length + sum(query.entries.map(([, value]) => value));
+  if ("operand" in query) return 0.5 + costOf(query.operand);
+  return "left" in query ? 0.5 + sum([query.left, query.right]) : 0.5;
 }
 
 function binary(kind: BinaryOperator, left: Search, right: Search): Search {
@@ -111,7 +146,7 @@ function binary(kind: BinaryOperator, left: Search, right: Search): Search {
       };
     case "==":
     case "!=":
-      return (current) => jsonEqual(left(current) ?? null, right(current) ?? null) === (kind === "==");
+      return (current) => paidEqual(left(current) ?? null, right(current) ?? null) === (kind === "==");
     default: {
       const holds = ORDERS[kind];
       return (current) => {
@@ -123,11 +158,11 @@ function binary(kind: BinaryOperator, left: Search, right: Search): Search {
   }
 }
 
-function projection(left: Search, right: Search, filter: Search | undefined): Search {
+function projection(left: Search, right: Search, filter: Search | undefined, cost: number): Search {
   return (current) => {
     const items = left(current);
     if (!Array.isArray(items)) return null;
-    spend(items.length);
+    spend(items.length * cost);
     const results: unknown[] = [];
     for (const item of items) {
       const result = !filter || isTruthy(filter(item)) ? right(item) : null;
