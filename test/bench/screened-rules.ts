@@ -15,7 +15,7 @@ import { ScreenedPolicy } from "../support/screened-policy.ts";
 recognizeHelpers(await import("postern"));
 
 /** The sets of policy files in a suite of Kyverno's or of Gatekeeper's, each with its files of objects. */
-function trialsOf({ policies = [], exceptions = [], paramResources = [], resources = [], tests }) {
+export function trialsOf({ policies = [], exceptions = [], paramResources = [], resources = [], tests }) {
   if (!tests) return [{ policies: [...policies, ...exceptions, ...paramResources], objects: resources }];
   return tests.map(({ template, constraint, cases = [] }) => ({
     policies: [template, constraint],
