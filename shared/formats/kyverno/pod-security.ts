@@ -40,7 +40,7 @@ export function isExcluded(
   { check, container, path, value }: Breach,
   exclusions: readonly Exclusion[],
 ): boolean {
-  spend(5 + exclusions.length);
+  spend(25 + exclusions.length * 3);
   const field = path.replace(/\[\d+\]/g, "[*]");
   return exclusions.some(
     ({ controlName, images, restrictedField, values }) =>

@@ -212,6 +212,7 @@ export class CompiledRule {
 
 /** The message names the container, whose index may have changed. */
 function describeBreach({ path, value, message }: Breach): string {
+  spend(60);
   return stringifyJson([path.replace(/\[\d+\]/g, ""), value ?? null, message]);
 }
 
