@@ -19,9 +19,18 @@ export function findSizeMistake(
   if (roomAfter(original, after, UNMEASURED_CHARACTERS) >= 0) return undefined;
   const bytes = bytesOf(after);
   const limit = MAX_OBJECT_BYTES[failurePolicy];
-  return bytes > limit && bytes > bytesOf(before)
+  return bytes > limit && bytes > bytesBefore(before as object)
     ? `it makes the object larger than ${limit / MIB} MiB`
     : undefined;
+}
+
+/** When an edit is refused, the next is compared with the same object. */
+const measured = new WeakMap<object, number>();
+
+function bytesBefore(object: object): number {
+  const bytes = measured.get(object) ?? bytesOf(object);
+  measured.set(object, bytes);
+  return bytes;
 }
 
 function bytesOf(value: unknown): number {

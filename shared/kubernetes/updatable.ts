@@ -3,8 +3,8 @@
 
 import { sortBy } from "../values/collections.ts";
 import { stringifyJson } from "../values/json-text.ts";
-import { isRecord, jsonEqual, own, valueAt, withValue, type JsonRecord, type Path } from "../values/json.ts";
-import type { Container, Labels, Pod, PodSpec } from "./objects.ts";
+import { isRecord, jsonEqual, own, setOwn, valueAt, withValue, type JsonRecord, type Path } from "../values/json.ts";
+import type { Container, Pod, PodSpec } from "./objects.ts";
 import type { AdmissionRequest, ReviewedObject } from "./review.ts";
 
 /** `edited`, without the edits to the request's object that its update cannot carry. */
@@ -79,21 +79,29 @@ function restored(stored: unknown, sent: unknown, edited: unknown): unknown {
     });
   }
   if (!isRecord(stored) || !isRecord(edited) || !(isRecord(sent) || sent === undefined)) return sent;
-  let result = sent;
-  for (const key of Object.keys({ ...sent, ...edited }))
-    result = withValue(result, [key], restored(own(stored, key), own(sent, key), own(edited, key)));
-  return result;
+  const keys = Object.keys({ ...sent, ...edited });
+  return withEach(sent, keys, (key) => restored(own(stored, key), own(sent, key), own(edited, key)));
+}
+
+/** `withValue` for many keys of one map, which is copied at most once. */
+function withEach(map: JsonRecord | undefined, keys: string[], valueOf: (key: string) => unknown): JsonRecord | undefined {
+  let copy: JsonRecord | undefined;
+  for (const key of keys) {
+    const value = valueOf(key);
+    if (value !== own(map, key)) setOwn((copy ??= { ...map }), key, value);
+  }
+  return copy ?? map;
 }
 
 const IMMUTABLE_ANNOTATION =
   /^(?:container\.apparmor\.security\.beta\.kubernetes\.io\/|kubernetes\.io\/config\.mirror$)/;
 
 function podUpdate(stored: Pod, sent: Pod, edited: Pod): Pod {
-  let pod = withValue(edited, ["spec"], specUpdate(stored.spec, sent.spec, edited.spec));
-  const annotations: Labels = { ...sent.metadata.annotations, ...edited.metadata?.annotations };
-  for (const key of Object.keys(annotations))
-    if (IMMUTABLE_ANNOTATION.test(key)) pod = undoneAt(["metadata", "annotations", key], stored, sent, pod);
-  return pod;
+  const pod = withValue(edited, ["spec"], specUpdate(stored.spec, sent.spec, edited.spec));
+  const [old, written, now] = [stored, sent, edited].map(({ metadata }) => metadata?.annotations);
+  const keys = Object.keys({ ...written, ...now }).filter((key) => IMMUTABLE_ANNOTATION.test(key));
+  const annotations = withEach(now, keys, (key) => restored(own(old, key), own(written, key), own(now, key)));
+  return withValue(pod, ["metadata", "annotations"], annotations);
 }
 
 /** The spec that was sent, with those edits that a running pod can take. */

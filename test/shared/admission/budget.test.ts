@@ -10,8 +10,9 @@ import {
 import { mutator, validator } from "../../../shared/admission/handler.ts";
 import { withLookups } from "../../../shared/formats/common/waiting.ts";
 import { findValueMistake } from "../../../shared/kubernetes/pod-rules.ts";
+import { withoutImmutableEdits } from "../../../shared/kubernetes/updatable.ts";
 import { Budget, MAX_STEPS, spend } from "../../../shared/values/budget.ts";
-import { testApp } from "../../support/app.ts";
+import { reviewOf, testApp } from "../../support/app.ts";
 import { deployment, pod } from "../../support/objects.ts";
 
 const match = { kinds: ["Pod"] };
@@ -220,4 +221,18 @@ test.each([
   const visited = [...keys.mock.calls, ...isArray.mock.calls].flat() as { length?: number }[];
   vi.restoreAllMocks();
   expect(visited.filter((one) => one === annotations || one?.length === 100).length).toBeLessThan(10);
+});
+
+test("undoing a running pod's new AppArmor annotations copies them once", () => {
+  const annotations = Object.fromEntries(
+    times(100, (at) => [`container.apparmor.security.beta.kubernetes.io/c${at}`, "runtime/default"]),
+  );
+  const { request } = reviewOf(pod(), { oldObject: pod() });
+  const isArray = vi.spyOn(Array, "isArray");
+  const kept = withoutImmutableEdits(request, { ...request.object, metadata: { annotations } });
+  // `withValue` asks this of each map that it copies.
+  const copies = isArray.mock.calls.filter(([one]) => Object.keys(one ?? {}).length === 100).length;
+  isArray.mockRestore();
+  expect(Object.values(kept.metadata.annotations).filter(Boolean)).toEqual([]);
+  expect(copies).toBeLessThan(5);
 });
