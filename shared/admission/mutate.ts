@@ -4,8 +4,9 @@ import type { AdmissionRequest, ReviewedObject } from "../kubernetes/review.ts";
 import { findTypeMistake } from "../kubernetes/schema.ts";
 import { withoutImmutableEdits } from "../kubernetes/updatable.ts";
 import { isPending } from "../values/awaitable.ts";
+import { spend } from "../values/budget.ts";
 import { HandlerError } from "../values/errors.ts";
-import { isRecord, jsonEqual } from "../values/json.ts";
+import { countValues, isRecord, jsonEqual } from "../values/json.ts";
 import { Call, type Review } from "./context.ts";
 import type { Duty } from "./contract.ts";
 import { errorFinding, type Decision } from "./decision.ts";
@@ -135,15 +136,29 @@ function accept(steps: readonly Step[], review: Review, mutation: Mutation): Dut
       continue;
     }
     const isAccepted = allIsWell || step.duty.handler.skipsEditChecks;
-    const mistake = isAccepted ? undefined : findMistake(request, mutation.object, step);
-    if (mistake !== undefined) {
-      mutation.findings.push(errorFinding(step.duty, new HandlerError("invalid edit", mistake)));
+    const error = isAccepted ? undefined : checkAlone(step, mutation.object, review, edits.length > 1);
+    if (error !== undefined) {
+      mutation.findings.push(errorFinding(step.duty, error));
       return step.duty;
     }
     mutation.object = step.after;
     mutation.patchedBy.push(step.duty.handler.name);
   }
   return undefined;
+}
+
+const STEPS_TO_CHECK_VALUE = 6;
+
+/** The search for a culprit may read the whole object for each of many edits, and so is paid for. */
+function checkAlone(step: Step, before: ReviewedObject, review: Review, isSearch: boolean): unknown {
+  try {
+    if (isSearch)
+      new Call(step.duty, review).metered(() => spend(STEPS_TO_CHECK_VALUE * countValues(before)));
+  } catch (error) {
+    return error;
+  }
+  const mistake = findMistake(review.request, before, step);
+  return mistake === undefined ? undefined : new HandlerError("invalid edit", mistake);
 }
 
 /** `failurePolicy: Ignore` does not cover an edit that makes the object invalid, so it is caught here. */

@@ -37,7 +37,7 @@ function identityOf(item: unknown, { keys, keyDefaults }: Shape): string {
 
 /** Applied items keep their own order, and live items that are not applied keep their places before and between them. */
 function mergeItems(live: unknown[], applied: unknown[], shape: Shape): unknown[] {
-  spend((live.length + applied.length) * 15);
+  spend((live.length + applied.length) * 30);
   const liveIds = live.map((item) => identityOf(item, shape));
   const appliedIds = applied.map((item) => identityOf(item, shape));
   const wanted = new Set(appliedIds);

@@ -3,7 +3,16 @@
 
 import { sortBy } from "../values/collections.ts";
 import { stringifyJson } from "../values/json-text.ts";
-import { isRecord, jsonEqual, own, setOwn, valueAt, withValue, type JsonRecord, type Path } from "../values/json.ts";
+import {
+  isRecord,
+  jsonEqual,
+  own,
+  setOwn,
+  valueAt,
+  withValue,
+  type JsonRecord,
+  type Path,
+} from "../values/json.ts";
 import type { Container, Pod, PodSpec } from "./objects.ts";
 import type { AdmissionRequest, ReviewedObject } from "./review.ts";
 
@@ -84,7 +93,11 @@ function restored(stored: unknown, sent: unknown, edited: unknown): unknown {
 }
 
 /** `withValue` for many keys of one map, which is copied at most once. */
-function withEach(map: JsonRecord | undefined, keys: string[], valueOf: (key: string) => unknown): JsonRecord | undefined {
+function withEach(
+  map: JsonRecord | undefined,
+  keys: string[],
+  valueOf: (key: string) => unknown,
+): JsonRecord | undefined {
   let copy: JsonRecord | undefined;
   for (const key of keys) {
     const value = valueOf(key);

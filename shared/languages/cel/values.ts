@@ -134,6 +134,7 @@ function keyText(key: unknown): string {
 }
 
 export function mapOf(entries: readonly Entry[]): unknown {
+  spend(5 + entries.length * 5);
   const record: JsonRecord = {};
   const mixed = entries.some(({ key }) => typeof key !== "string") ? new Map<string, Entry>() : undefined;
   for (const entry of entries) {
@@ -160,8 +161,9 @@ export function keysOf(map: unknown): unknown[] {
 
 /** A value as it goes into an object. It shares whatever is JSON already. */
 export function toJson(value: unknown): unknown {
-  spend(1);
+  spend(2);
   if (typeof value !== "object" || value === null) return value;
+  spend(6);
   if (Array.isArray(value)) {
     const items = value.map(toJson);
     return items.some((item, index) => item !== value[index]) ? items : value;

@@ -28,6 +28,8 @@ const cluster = findCluster(configOf([]), "test");
 
 /** Ten times the input may cost this many times as much, which leaves room for sorting and for noise. */
 const MAX_GROWTH = 25;
+/** A pause to collect garbage can pass for growth, so time that the steps do not confirm must grow more. */
+const MAX_TIME_GROWTH = 50;
 /** Shorter times are mostly noise. */
 const MIN_MS = 10;
 
@@ -84,7 +86,8 @@ function growingRequests() {
 function isSteep(small, large) {
   return (
     large.isCut ||
-    (large.ms > MIN_MS && (large.ms > MAX_GROWTH * small.ms || large.steps > MAX_GROWTH * small.steps + 1000))
+    (large.ms > MIN_MS &&
+      (large.ms > MAX_TIME_GROWTH * small.ms || large.steps > MAX_GROWTH * small.steps + 1000))
   );
 }
 
@@ -196,11 +199,18 @@ async function worst(title, entries) {
     const results = await reviewsOf(webhooks, name, object);
     if (results.length === 0) continue;
     const { ms, steps, isCut, name: review } = most(results, "ms");
-    rows.push([name, review, figure(ms), figure(steps), isCut ? "yes" : "no"]);
+    rows.push([
+      name,
+      review,
+      figure(ms),
+      figure(steps),
+      isCut ? "yes" : "no",
+      figure(results.filter((one) => one.name.startsWith("create")).reduce((sum, one) => sum + one.ms, 0)),
+    ]);
   }
   table(
     `${title}: the slowest review of each large object`,
-    ["Object", "Review", "CPU ms", "Steps", "Cut short"],
+    ["Object", "Review", "CPU ms", "Steps", "Cut short", "CPU ms of all a creation's reviews"],
     rows,
   );
 }
