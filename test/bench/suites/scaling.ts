@@ -98,7 +98,7 @@ async function measureLoops() {
   const app = testApp(handlersFrom(policies), {}, { log() {} });
   const url = await app.urlOf("mutate");
   const rows = [];
-  for (const count of [1500, 6000]) {
+  for (const count of [1500, 3000]) {
     const body = JSON.stringify(reviewOf(podOfContainers(count)));
     const ask = async () => {
       const { response } = await (await app.post(url, body)).json();
