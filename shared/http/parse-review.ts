@@ -7,79 +7,73 @@ import { defer } from "../values/deferred.ts";
 import { HandlerError } from "../values/errors.ts";
 import { parseJson } from "../values/json-text.ts";
 
-interface Span {
-  start: number;
-  end: number;
-}
-
-interface Outline {
-  request?: { object?: { metadata?: { managedFields?: unknown } }; oldObject?: unknown };
-}
-
-/** Neither part is ever a number. */
+/** No part is ever a number. */
 const STAND_IN = 0;
 
 export function parseReview(body: string): unknown {
-  const old = findOldObject(body);
-  const managed = findManagedFields(body, old?.start ?? body.length);
-  if (!old && !managed) return parseJson(body);
-
-  const review = parseWithout(body, [managed, old]);
-  const request = review?.request;
-  const metadata = request?.object?.metadata;
-  const isProved =
-    (!old || request?.oldObject === STAND_IN) && (!managed || metadata?.managedFields === STAND_IN);
-  if (!isProved) return parseJson(body);
-  if (request && old) deferPart(request, "oldObject", body, old);
-  if (metadata && managed) deferPart(metadata, "managedFields", body, managed);
-  return review;
+  return parseInParts(body) ?? parseJson(body);
 }
 
+const OBJECT = ',"object":';
 const OLD_OBJECT = ',"oldObject":';
-const AFTER_OLD_OBJECT = ['},"dryRun":false', '},"dryRun":true'];
+const NO_OLD_OBJECT = `${OLD_OBJECT}null`;
 
-function findOldObject(body: string): Span | undefined {
-  const options = body.lastIndexOf(',"options":');
-  const after = AFTER_OLD_OBJECT.find((text) => body.endsWith(text, options));
-  const at = after === undefined ? -1 : body.indexOf(`${OLD_OBJECT}{`);
-  if (after === undefined || at < 0 || at > options) return undefined;
-  return { start: at + OLD_OBJECT.length, end: options - after.length + 1 };
+/** Undefined for a review that is not laid out as the API server's are: object, oldObject, dryRun, options. */
+function parseInParts(body: string): unknown {
+  const start = body.indexOf(`${OBJECT}{`) + OBJECT.length;
+  const end = body.lastIndexOf(',"dryRun":', body.lastIndexOf(',"options":'));
+  const hasOld = !body.endsWith(NO_OLD_OBJECT, end);
+  const middle = hasOld ? find(body, `${OLD_OBJECT}{`, "Object") : end - NO_OLD_OBJECT.length;
+  if (start < OBJECT.length || middle <= start || end <= middle) return undefined;
+
+  const envelope = `${body.slice(0, start)}${STAND_IN}${OLD_OBJECT}${STAND_IN}${body.slice(end)}`;
+  const review = tryToParse<{ request?: { object?: unknown; oldObject?: unknown } }>(envelope);
+  const request = review?.request;
+  if (request?.object !== STAND_IN || request.oldObject !== STAND_IN) return undefined;
+  request.object = parseObject(body.slice(start, middle));
+  if (hasOld) deferPart(request, "oldObject", body.slice(middle + OLD_OBJECT.length, end));
+  else request.oldObject = null;
+  return request.object === undefined ? undefined : review;
 }
 
 const MANAGED_FIELDS = '"managedFields":';
+/** Cutting a part out copies the rest, which for a smaller share costs more than parsing the part. */
+const LEAST_SHARE = 1 / 8;
 
-/** Its entries hold no lists, so it ends at the first bracket. */
-function findManagedFields(body: string, before: number): Span | undefined {
-  const at = body.indexOf(`${MANAGED_FIELDS}[`);
-  const bracket = at < 0 ? -1 : body.indexOf("]", at);
-  if (bracket < 0 || bracket >= before) return undefined;
-  return { start: at + MANAGED_FIELDS.length, end: bracket + 1 };
+function parseObject(text: string): unknown {
+  const start = find(text, `${MANAGED_FIELDS}[`, "Fields") + MANAGED_FIELDS.length;
+  // Its entries hold no lists, so it ends at the first bracket.
+  const end = start < MANAGED_FIELDS.length ? 0 : text.indexOf("]", start) + 1;
+  if (end - start < text.length * LEAST_SHARE) return tryToParse(text);
+
+  const rest = `${text.slice(0, start)}${STAND_IN}${text.slice(end)}`;
+  const object = tryToParse<{ metadata?: { managedFields?: unknown } }>(rest);
+  if (object?.metadata?.managedFields !== STAND_IN) return tryToParse(text);
+  deferPart(object.metadata, "managedFields", text.slice(start, end));
+  return object;
 }
 
-function parseWithout(body: string, spans: (Span | undefined)[]): Outline | null {
-  let rest = "";
-  let from = 0;
-  for (const span of spans) {
-    if (!span) continue;
-    rest += `${body.slice(from, span.start)}${STAND_IN}`;
-    from = span.end;
+/** As `indexOf`. V8 looks for a word of up to six letters by its first, which is many times quicker if that is rare. */
+function find(text: string, wanted: string, word: string): number {
+  const offset = wanted.indexOf(word);
+  for (let at = text.indexOf(word, offset); at >= 0; at = text.indexOf(word, at + word.length))
+    if (text.startsWith(wanted, at - offset)) return at - offset;
+  return -1;
+}
+
+function deferPart(record: object, key: string, text: string): void {
+  function make(): unknown {
+    const part = tryToParse(text);
+    if (part === undefined) throw new HandlerError(`the review's ${key} is not JSON`);
+    return part;
   }
-  try {
-    return parseJson(rest + body.slice(from)) as Outline | null;
-  } catch {
-    return null;
-  }
+  defer(record, { key, make, value: undefined });
 }
 
-function deferPart(record: object, key: string, body: string, { start, end }: Span): void {
-  defer(record, { key, value: undefined, make: () => parsePart(body.slice(start, end)) });
-}
-
-function parsePart(text: string): unknown {
+function tryToParse<T>(text: string): T | undefined {
   try {
-    return parseJson(text);
+    return parseJson(text) as T;
   } catch {
-    // The parser's own message quotes the body.
-    throw new HandlerError("the review is not JSON");
+    return undefined;
   }
 }

@@ -63,7 +63,7 @@ test("no content of a review makes it parse differently", async () => {
   expect(deferred).toBeGreaterThan(300);
 });
 
-const managedFields = [{ manager: "new-manager" }];
+const managedFields = [{ manager: "new-manager", fieldsV1: { "f:data": {} } }];
 const sent = configMap("a", { metadata: { labels: { app: "shop" }, managedFields }, data: { a: "new" } });
 const oldObject = configMap("a", { data: { a: "old-value" } });
 const match = { kinds: ["ConfigMap"] };
@@ -102,7 +102,7 @@ test("a deferred part is an ordinary field to a handler", async () => {
 test.each([
   [(metadata) => delete metadata.managedFields, undefined],
   [(metadata) => (metadata.managedFields = []), []],
-  [(metadata) => (metadata.managedFields[0].manager = "b"), [{ manager: "b" }]],
+  [(metadata) => (metadata.managedFields[0].manager = "b"), [{ ...managedFields[0], manager: "b" }]],
   [(metadata) => (delete metadata.managedFields, (metadata.managedFields = [{}])), [{}]],
 ])("a mutator can change managedFields: %s", async (edit, expected) => {
   const app = testApp([mutator({ name: "edit", match, mutate: ({ metadata }) => void edit(metadata) })]);
