@@ -66,3 +66,25 @@ export function parseAddress(url: string): (WebhookAddress & { base: string }) |
   const [, base = "", cluster = "", token = "", phase, ids = ""] = parts;
   return { base, cluster, token, phase: phase as Phase, ...parseIds(ids) };
 }
+
+/** What the URL of a review says. */
+export interface ReviewRoute {
+  cluster: string;
+  token: string;
+  phase: Phase;
+  /** As the URL has them. */
+  ids: string;
+  timeoutSeconds: number;
+}
+
+const REVIEW_URL = /\/v1\/([^/?]+)\/([^/?]+)\/(mutate|validate)\/([^/?]+)(?:$|\?(?:timeout=([\d.]+))?)/;
+const LONGEST_TIMEOUT_SECONDS = 30;
+
+/** The API server says how long it will wait. Without that, each handler has its own timeout. */
+export function reviewRouteOf(url: string): ReviewRoute | undefined {
+  const parts = REVIEW_URL.exec(url);
+  if (!parts) return undefined;
+  const [, cluster = "", token = "", phase, ids = "", timeout] = parts;
+  const timeoutSeconds = Math.min(Number(timeout) || LONGEST_TIMEOUT_SECONDS, LONGEST_TIMEOUT_SECONDS);
+  return { cluster, token, phase: phase as Phase, ids, timeoutSeconds };
+}

@@ -1,5 +1,5 @@
-import type { Exchange, Measurement } from "./app.ts";
 import { factAges } from "./facts-routes.ts";
+import type { Exchange, Measurement } from "./host.ts";
 import { OUTCOMES, reviewOutcome } from "./outcomes.ts";
 
 /** A Workers Analytics Engine binding. */
@@ -13,11 +13,11 @@ const MAX_INDEX_BYTES = 96;
 const FACTS_INTERVAL_MS = 60_000;
 
 /** Writes reviews to `POSTERN_METRICS`, if that is bound. Queries name blobs by position, so their order is fixed. */
-export function createAnalytics(): (c: Exchange, measurement: Measurement) => void {
+export function createAnalytics(): (measurement: Measurement, exchange: Exchange) => void {
   const factsDueAt = new Map<string, number>();
 
-  return (c, { cluster, phase, outcomes, ms, environment }) => {
-    const dataset = c.env.POSTERN_METRICS as Dataset | undefined;
+  return ({ cluster, phase, outcomes, ms, environment }, { bindings, keepAlive }) => {
+    const dataset = bindings.POSTERN_METRICS as Dataset | undefined;
     if (!dataset) return;
     // Sampling is by index, so a busy cluster does not drown a quiet one. Clusters' names are ASCII.
     const indexes = [cluster.name.slice(0, MAX_INDEX_BYTES)];
@@ -39,7 +39,7 @@ export function createAnalytics(): (c: Exchange, measurement: Measurement) => vo
     const feeds = environment.lookups.feedsOf(cluster);
     if (feeds.size === 0 || Date.now() < (factsDueAt.get(cluster.name) ?? 0)) return;
     factsDueAt.set(cluster.name, Date.now() + FACTS_INTERVAL_MS);
-    c.executionCtx.waitUntil(
+    keepAlive?.(
       factAges(cluster, environment).then((ages) => {
         for (const [kind, { maxAgeSeconds }] of feeds) {
           const age = ages[kind];

@@ -13,16 +13,16 @@ export class Rejection extends Error {
 /** An object is at most 3 MiB, but escaping and `oldObject` make reviews of nearly 19 MB. */
 export const MAX_BODY_BYTES = 32 * 1024 * 1024;
 
-function tooLarge(maxBytes: number): never {
-  throw new Rejection(413, `the body is larger than ${maxBytes / 1024 / 1024} MiB`);
+export function tooLarge(maxBytes: number): Rejection {
+  return new Rejection(413, `the body is larger than ${maxBytes / 1024 / 1024} MiB`);
 }
 
 export function readBody(request: Request, maxBytes: number = MAX_BODY_BYTES): Promise<string> {
   const length = request.headers.get("content-length");
   // HTTP itself holds a sender to the length that it declared.
-  if (length !== null) return Number(length) > maxBytes ? tooLarge(maxBytes) : request.text();
+  if (length !== null) return Number(length) > maxBytes ? Promise.reject(tooLarge(maxBytes)) : request.text();
   // The rest is not cancelled, which would close the connection before the sender has read the 413.
-  return readLimited(request.body, maxBytes).then((text) => text ?? tooLarge(maxBytes));
+  return readLimited(request.body, maxBytes).then((text) => text ?? Promise.reject(tooLarge(maxBytes)));
 }
 
 /** Parsed, `{}` takes 64 bytes, so a 6 MB review of nothing else would fill an isolate. */

@@ -62,6 +62,10 @@ export function acceptedTokens(
   );
 }
 
+export function bearerIn(authorization: string | undefined): string {
+  return authorization?.replace(/^Bearer /i, "") ?? "";
+}
+
 export function isUsableSecret(secret: unknown): secret is string {
   return typeof secret === "string" && secret.length >= MIN_SECRET_LENGTH;
 }

@@ -35,7 +35,7 @@ export function testApp(handlers, rest = {}, host = {}) {
   const app = createApp(config, {
     version: "test",
     factStore: () => undefined,
-    sourceAddress: (c) => c.req.header("x-test-address"),
+    sourceAddress: ({ headers }) => headers.get("x-test-address") ?? undefined,
     log: (line) => logs.push(JSON.parse(line)),
     ...host,
   });
@@ -47,10 +47,11 @@ export function testApp(handlers, rest = {}, host = {}) {
     return formatAddress(config.url, { cluster: clusterName, token, phase, ids: duties.map(dutyId) });
   }
   const post = (url, body, { env = {}, headers = {} } = {}) =>
-    app.fetch(new Request(url, { method: "POST", body, headers, duplex: "half" }), {
-      POSTERN_SECRET: SECRET,
-      ...env,
-    });
+    app.fetch(
+      new Request(url, { method: "POST", body, headers, duplex: "half" }),
+      { POSTERN_SECRET: SECRET, ...env },
+      { waitUntil() {} },
+    );
 
   async function ask(phase, object, { cluster, timeout = 5, url = "", env = {}, ...overrides } = {}) {
     const review = reviewOf(object, overrides, config);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { handlersOf, type Config } from "../../../shared/admission/config.ts";
-import { type Build } from "../../../shared/http/app.ts";
+import { type Build } from "../../../shared/http/host.ts";
 import { errorLine } from "../../../shared/http/log.ts";
 import { describeError, framesOf, summarizeError } from "../../../shared/values/errors.ts";
 import { Failure } from "../../base/failure.ts";

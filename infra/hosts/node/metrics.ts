@@ -2,10 +2,10 @@ import { clustersOf, handlersOf, type Cluster, type Config } from "../../../shar
 import type { Context } from "../../../shared/admission/context.ts";
 import type { Phase } from "../../../shared/admission/engine.ts";
 import type { Handler } from "../../../shared/admission/handler.ts";
-import type { Measurement } from "../../../shared/http/app.ts";
 import type { Bindings } from "../../../shared/http/credentials.ts";
 import { createEnvironment, type Environment } from "../../../shared/http/environment.ts";
 import { factAges } from "../../../shared/http/facts-routes.ts";
+import type { Measurement } from "../../../shared/http/host.ts";
 import { OUTCOMES, reviewOutcome, type Outcome } from "../../../shared/http/outcomes.ts";
 import type { ReviewedObject } from "../../../shared/kubernetes/review.ts";
 import type { FactStore } from "../../../shared/lookups/store.ts";

@@ -1,8 +1,10 @@
 import type { IncomingMessage } from "node:http";
-import { MAX_BODY_BYTES, readBody } from "../../../shared/http/body.ts";
+import { MAX_BODY_BYTES } from "../../../shared/http/body.ts";
+import { textReply, type Reply } from "../../../shared/http/host.ts";
 import { errorLine } from "../../../shared/http/log.ts";
 import { getOrInsert } from "../../../shared/values/collections.ts";
 import { Backlog } from "./backlog.ts";
+import { readIncoming } from "./exchange.ts";
 
 interface Load {
   reviews: number;
@@ -48,7 +50,7 @@ export class Gate {
   }
 
   /** The body of a review that may run, or else the answer that sheds it. */
-  async enter(cluster: string, incoming: IncomingMessage, request: Request): Promise<string | Response> {
+  async enter(cluster: string, incoming: IncomingMessage): Promise<string | Reply> {
     const load = getOrInsert(this.#loads, cluster, () => ({ reviews: 0, bytes: 0 }));
     const declared = incoming.headers["content-length"];
     const bytes = Math.min(Number(declared ?? Infinity), MAX_BODY_BYTES);
@@ -60,7 +62,7 @@ export class Gate {
     const place = { load, bytes };
     this.#admitted.set(incoming, place);
     this.#add(load, 1, bytes);
-    const body = await readBody(request);
+    const body = await readIncoming(incoming);
     if (declared === undefined) {
       this.#add(load, 0, body.length - bytes);
       place.bytes = body.length;
@@ -90,12 +92,12 @@ export class Gate {
     this.#total.bytes += bytes;
   }
 
-  #shed(cluster: string, cause: Cause): Response {
+  #shed(cluster: string, cause: Cause): Reply {
     if (this.#unreported.size === 0) setTimeout(() => this.report(), REPORT_INTERVAL_MS).unref();
     const counts = getOrInsert(this.#unreported, cluster, () => ({}));
     counts[cause] = (counts[cause] ?? 0) + 1;
     this.#onShed(cluster, cause);
     // No Retry-After, which would make the API server send the review again.
-    return new Response(`postern is overloaded: ${EXPLANATIONS[cause]}\n`, { status: 503 });
+    return textReply(503, `postern is overloaded: ${EXPLANATIONS[cause]}`);
   }
 }

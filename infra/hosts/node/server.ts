@@ -1,16 +1,24 @@
 import { once } from "node:events";
-import { createServer as createHttpServer, type IncomingMessage, type Server } from "node:http";
+import {
+  createServer as createHttpServer,
+  type IncomingMessage,
+  type Server,
+  type ServerResponse,
+} from "node:http";
 import type { AddressInfo } from "node:net";
-import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { getRequestListener } from "@hono/node-server";
 import type { Config } from "../../../shared/admission/config.ts";
-import { createApp, type Build, type Exchange } from "../../../shared/http/app.ts";
+import { reviewRouteOf, type ReviewRoute } from "../../../shared/http/addresses.ts";
+import { createApp } from "../../../shared/http/app.ts";
 import type { Bindings } from "../../../shared/http/credentials.ts";
 import { compileEnvelope } from "../../../shared/http/envelope.ts";
+import type { Build } from "../../../shared/http/host.ts";
 import { Failure } from "../../base/failure.ts";
 import { note } from "../../base/terminal.ts";
 import { createTlsServer } from "./certificate.ts";
 import { directoryStore } from "./directory-store.ts";
 import { drainable } from "./drain.ts";
+import { sendReply } from "./exchange.ts";
 import { portOf, type ServeFlags } from "./flags.ts";
 import { Metrics } from "./metrics.ts";
 import { Gate } from "./overload.ts";
@@ -48,20 +56,31 @@ export async function startServer(
     log,
     factStore: () => store,
     instrument: metrics && ((handler, cluster) => metrics.instrument(handler, cluster)),
-    measure: metrics && ((_, measurement) => metrics.record(measurement)),
-    sourceAddress: (c) => incomingOf(c).socket.remoteAddress,
-    readReview: (c, { name }) => gate.enter(name, incomingOf(c), c.req.raw),
+    measure: metrics && ((measurement) => metrics.record(measurement)),
   });
   const server = tls
     ? createTlsServer(tls, log, (expiresAt) => metrics?.recordCertificate(expiresAt))
     : createHttpServer();
-  // The connection rides in the place of a Worker's execution context, which the function does not use.
-  const listener = getRequestListener((request, connection) =>
-    app.fetch(request, bindings, connection as never),
-  );
-  server.on("request", (request, response) => {
-    const leave = (): void => gate.leave(request);
-    listener(request, response).then(leave, leave);
+
+  async function review(
+    route: ReviewRoute,
+    incoming: IncomingMessage,
+    response: ServerResponse,
+  ): Promise<void> {
+    const reply = await app.reviews.answer(route, {
+      bindings,
+      authorization: () => incoming.headers.authorization,
+      sourceAddress: () => incoming.socket.remoteAddress,
+      readBody: ({ name }) => gate.enter(name, incoming),
+    });
+    gate.leave(incoming);
+    sendReply(response, reply);
+  }
+
+  const otherRoutes = getRequestListener((request) => app.fetch(request, bindings));
+  server.on("request", (incoming, response) => {
+    const route = incoming.method === "POST" ? reviewRouteOf(incoming.url ?? "") : undefined;
+    void (route ? review(route, incoming, response) : otherRoutes(incoming, response));
   });
   server.on("connection", (socket) => gate.backlog.noteConnection(socket));
   const drain = drainable(server);
@@ -79,10 +98,6 @@ export async function startServer(
     exporter?.close();
     gate.report();
   };
-}
-
-function incomingOf(c: Exchange): IncomingMessage {
-  return (c.executionCtx as unknown as HttpBindings).incoming as IncomingMessage;
 }
 
 async function listen(server: Server, host: string, port: number): Promise<string> {

@@ -27,7 +27,7 @@ function metered(handlers, { store, ...rest } = {}) {
   const metrics = new Metrics(configOf(handlers, rest), "v", {}, store);
   const app = testApp(handlers, rest, {
     instrument: (handler, cluster) => metrics.instrument(handler, cluster),
-    measure: (_, measurement) => metrics.record(measurement),
+    measure: (measurement) => metrics.record(measurement),
   });
   return { ...app, scrape: () => metrics.render() };
 }
@@ -176,11 +176,11 @@ test("Analytics Engine gets the age of facts once a minute", async () => {
   const work = [];
   const measure = createAnalytics();
   const env = { POSTERN_METRICS: { writeDataPoint: (point) => points.push(point) } };
-  const executionCtx = { waitUntil: (promise) => work.push(promise) };
+  const keepAlive = (promise) => work.push(promise);
   const app = testApp(
     [rule("a", { needs: { kinds: ["Service"] } })],
     { clusters: { test: { trustUrlToken: true } } },
-    { measure: (_, measurement) => measure({ env, executionCtx }, measurement) },
+    { measure: (measurement) => measure(measurement, { bindings: env, keepAlive }) },
   );
   await app.validate(pod());
   await app.validate(pod());

@@ -1,0 +1,27 @@
+// Reviews do without a Web request and response, which would add a third to what a small one costs on Node.
+
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { MAX_BODY_BYTES, tooLarge } from "../../../shared/http/body.ts";
+import type { Reply } from "../../../shared/http/host.ts";
+
+export function readIncoming(incoming: IncomingMessage): Promise<string> {
+  return new Promise((resolve, reject) => {
+    if (incoming.errored) throw incoming.errored;
+    if (Number(incoming.headers["content-length"]) > MAX_BODY_BYTES) throw tooLarge(MAX_BODY_BYTES);
+    const chunks: Buffer[] = [];
+    let size = 0;
+    incoming.on("error", reject);
+    // The rest is still read, so that the sender gets as far as the 413.
+    incoming.on("data", (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= MAX_BODY_BYTES) chunks.push(chunk);
+      else reject(tooLarge(MAX_BODY_BYTES));
+    });
+    incoming.on("end", () => resolve(Buffer.concat(chunks.splice(0)).toString()));
+  });
+}
+
+export function sendReply(response: ServerResponse, { status, type, body }: Reply): void {
+  response.writeHead(status, { "content-type": type, "content-length": Buffer.byteLength(body) });
+  response.end(body);
+}
