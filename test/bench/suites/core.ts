@@ -10,10 +10,24 @@ export const FIRST_DEPLOYMENT = `
   }),
   handlers.noMutableTags()`;
 
+const DRAFT_MUTATOR = `mutator({
+  name: "label-and-sidecar",
+  match: { kinds: ["Pod"] },
+  mutate(pod, { namespace }) {
+    pod.metadata.labels = { ...pod.metadata.labels, team: namespace };
+    pod.spec.containers.push({ name: "log-shipper", image: "registry.example.com/logs:4.0.3" });
+  },
+})`;
+
 export async function run() {
   const project = await buildProject(configSource(FIRST_DEPLOYMENT));
   await againstFloor("One mutator and one validator", [
     { label: "sidecar", project, phase: "mutate" },
+    {
+      label: "A label and a container, on a draft",
+      project: await buildProject(configSource(DRAFT_MUTATOR)),
+      phase: "mutate",
+    },
     { label: "noMutableTags", project, phase: "validate" },
   ]);
   const reviews = Object.entries(await capturedReviews()).map(([name, body]) => [
