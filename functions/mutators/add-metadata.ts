@@ -1,4 +1,4 @@
-import { configure, own, pureMutator, withValue } from "postern";
+import { configure, mutator, own, withValue } from "postern";
 import type { Context, KubernetesObject, Labels, Mutator, MutatorSettings } from "postern";
 import { refuseSubresources } from "../support/match.ts";
 import { callable, labelKey, labelValue } from "../support/schemas.ts";
@@ -37,17 +37,15 @@ export function addMetadata(options: AddMetadataOptions): Mutator {
     return result;
   }
 
-  const handler = pureMutator({
+  // A copy of `metadata` would parse its `managedFields`, which a draft leaves unread.
+  const handler = mutator({
     name: "add-metadata",
     match: { kinds: ["Pod"] },
-    rewrite(object, context) {
-      const { metadata } = object;
-      const labelled = withValue(metadata, ["labels"], filled(metadata.labels, labels, context));
-      return withValue(
-        object,
-        ["metadata"],
-        withValue(labelled, ["annotations"], filled(metadata.annotations, annotations, context)),
-      );
+    mutate({ metadata }, context) {
+      const allLabels = filled(metadata.labels, labels, context);
+      const allAnnotations = filled(metadata.annotations, annotations, context);
+      if (allLabels) metadata.labels = allLabels;
+      if (allAnnotations) metadata.annotations = allAnnotations;
     },
   });
   return configure(
