@@ -4,6 +4,8 @@ import { Failure } from "./failure.ts";
 import { PACKAGE_ROOT } from "./installation.ts";
 
 const CONDA_PACKAGES = {
+  cosign: "cosign",
+  crane: "crane",
   etcd: "etcd",
   "kube-apiserver": "kubernetes-server",
   "kube-controller-manager": "kubernetes-server",

@@ -7,6 +7,7 @@ import {
 } from "../../shared/admission/config.ts";
 import type { Handler } from "../../shared/admission/handler.ts";
 import type { Configured } from "../../shared/admission/presets.ts";
+import { findAuthorityMistake } from "../base/authorities.ts";
 import { findPathMistake } from "./api-types.ts";
 
 interface Inspected {
@@ -24,6 +25,7 @@ export function inspect(handler: Handler, clusters: readonly Cluster[]): Inspect
       refuse: (mistake) => mistakes.add(mistake),
       notice: (text) => notices.add(text),
       findPathMistake,
+      findAuthorityMistake,
     });
   }
   return { mistakes: [...mistakes], notices: [...notices] };

@@ -7,6 +7,9 @@ import { PACKAGE_ROOT } from "../base/installation.ts";
 /** A library that is handed a mutator may have a draft made of anything, which is too much to follow. */
 const DRAFTS = resolve(PACKAGE_ROOT, "shared/admission/draft.ts");
 
+/** The registry client and its caches touch nothing of a handler's but what they are handed. */
+const IMAGE_LOOKUPS = resolve(PACKAGE_ROOT, "shared/lookups/images") + sep;
+
 /**
  * The absolute paths of the files in `node_modules` that import only one another. So a package of handlers, which
  * imports Postern, is no library, and a library can name no variable of the code that is searched.
@@ -22,6 +25,8 @@ export function librariesIn({ inputs, outputs }: Metafile, root: string): Set<st
   const importsProject = (file: string): boolean =>
     inputs[file]!.imports.some(({ path, external }) => !external && path in inputs && !libraries.has(path));
   for (let file; (file = [...libraries].find(importsProject));) libraries.delete(file);
+  for (const file of Object.keys(inputs))
+    if (resolve(root, file).startsWith(IMAGE_LOOKUPS)) libraries.add(file);
 
   const kept = Object.values(outputs).flatMap((output) => Object.entries(output.inputs));
   // Finding libraries in a bundle takes a source map, which is slow to make.

@@ -120,7 +120,8 @@ function* contractMistakes(handler: Handler): Iterable<string> {
   }
   if (handler.type === "mutator") {
     if (operations.includes("DELETE")) yield "match.operations: a DELETE has no object to mutate";
-    if (operations.includes("UPDATE") && kinds.every((kind) => kind !== "*" && includesPods(kind))) {
+    const isOnlyPods = kinds.every((kind) => kind !== "*" && includesPods(kind));
+    if (operations.includes("UPDATE") && isOnlyPods && !handler.editsRunningPods) {
       yield "match.operations: pods are mutated on CREATE only";
     }
   } else if (handler.controllers !== undefined && handler.controllers !== "off") {

@@ -107,6 +107,16 @@ export const needsSchema = z.strictObject({
   kinds: z
     .array(either((value) => (isRecord(value) && !("group" in value) ? factNeedSchema : factKind)))
     .optional(),
+  registries: z
+    .array(
+      z
+        .string()
+        .regex(
+          /^(https:\/\/|\*\.)?([a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(:\d{1,5})?$/,
+          'must be a registry without a path, such as "ghcr.io" or "*.pkg.dev"',
+        ),
+    )
+    .optional(),
   secrets: z
     .array(
       z.string().regex(/^(?!POSTERN_)\w+$/, "must be the name of a variable, and not one of Postern's own"),
@@ -135,13 +145,20 @@ const handlerFields = {
 export const handlerSchema = z.discriminatedUnion(
   "type",
   [
-    z.strictObject({ ...handlerFields, type: z.literal("mutator"), rewrite: callable }),
+    z.strictObject({
+      ...handlerFields,
+      type: z.literal("mutator"),
+      rewrite: callable,
+      runsLast: z.boolean().optional(),
+      editsRunningPods: z.boolean().optional(),
+    }),
     z.strictObject({
       ...handlerFields,
       type: z.literal("validator"),
       validate: callable,
       withoutLookups: z.unknown().optional(),
       neverEdits: z.boolean().optional(),
+      judgesOldViolators: z.boolean().optional(),
       mode: modeSetting.optional(),
       controllers: z.enum(["warn", "deny", "off"]).optional(),
     }),

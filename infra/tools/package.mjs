@@ -11,7 +11,7 @@ const common = {
   bundle: true,
   splitting: true,
   format: "esm",
-  target: "node20",
+  target: "node20.19",
   platform: "node",
   logLevel: "warning",
 };

@@ -115,6 +115,11 @@ export class Call implements Context, Caller {
     );
   }
 
+  /** For the lookups that are functions of their own, so that only the projects that call them bundle them. */
+  get lookups(): Lookups {
+    return this.#review.lookups;
+  }
+
   get fetchJson(): FetchJson {
     return this.#review.lookups.fetchJson(this);
   }

@@ -49,9 +49,7 @@ const DEBUGGING = ruleOf("Pod/ephemeralcontainers", ["UPDATE"]);
 
 /** Whatever edits pods fails open, also by way of `kubectl debug` or a workload's template. */
 function mutatorDuties(handler: Mutator): Duty[] {
-  const { pods, others: notPods } = handler.rules
-    ? splitMutatorRules(handler.rules)
-    : mutatorRules(handler.match);
+  const { pods, others: notPods } = handler.rules ? splitMutatorRules(handler.rules) : mutatorRules(handler);
   const isDebugging = ({ resources }: Rule): boolean => resources.join() === DEBUGGING.resources.join();
   const others = notPods.filter((rule) => !isDebugging(rule));
   const indirect = [...notPods.filter(isDebugging), ...patchable(handler.podRules ?? [])];
@@ -71,10 +69,11 @@ interface MutatorRules {
   others: Rule[];
 }
 
-function mutatorRules(match: Match): MutatorRules {
-  const mutatesPods = match.kinds.some(includesPods) && operationsOf(match, "Pod").includes("CREATE");
+function mutatorRules({ match, editsRunningPods }: Mutator): MutatorRules {
+  const operations = operationsOf(match, "Pod").filter((one) => one === "CREATE" || editsRunningPods);
+  const mutatesPods = match.kinds.some(includesPods) && operations.length > 0;
   const otherKinds = match.kinds.filter((kind) => kind === "*" || !includesPods(kind));
-  return { pods: mutatesPods ? [ruleOf("Pod", ["CREATE"])] : [], others: rulesOf(match, otherKinds) };
+  return { pods: mutatesPods ? [ruleOf("Pod", operations)] : [], others: rulesOf(match, otherKinds) };
 }
 
 function splitMutatorRules(given: readonly Rule[]): MutatorRules {
@@ -150,7 +149,7 @@ function ruleOf(kind: Kind, operations: readonly Operation[]): Rule {
   return { apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [...operations], scope: "*" };
 }
 
-export function modeIn(setting: ModeSetting | undefined, cluster: Cluster): Mode {
+export function modeIn(setting: ModeSetting | undefined, cluster: Pick<Cluster, "name" | "labels">): Mode {
   if (typeof setting !== "object") return setting ?? "deny";
   const byLabel = Object.entries(setting).find(([reference]) => refersTo(reference, cluster))?.[1];
   return own(setting, cluster.name) ?? byLabel ?? setting.default ?? "deny";

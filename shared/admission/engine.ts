@@ -28,19 +28,24 @@ export class Engine {
       const duties = dutiesOf(handler, cluster);
       return exceptions.length === 0 ? duties : duties.map((duty) => ({ ...duty, exceptions }));
     });
-    this.#mutators = new DutyIndex(this.duties.filter(isMutating));
+    this.#mutators = indexOfMutators(this.duties);
   }
 
   /** Runs some of the duties, in the order of the config. */
   decider(phase: Phase, includes: (duty: Duty) => boolean): Decide {
     const duties = this.duties.filter(includes);
     if (phase === "mutate") {
-      const index = new DutyIndex(duties.filter(isMutating));
+      const index = indexOfMutators(duties);
       return (review) => runMutators(index.covering(review.request), review);
     }
     const index = new DutyIndex(duties.filter((duty): duty is Duty<Validator> => !isMutating(duty)));
     return (review) => runValidators(index.covering(review.request), review, this.#mutators);
   }
+}
+
+function indexOfMutators(duties: readonly Duty[]): DutyIndex<Mutator> {
+  const rankOf = ({ handler }: Duty<Mutator>): number => (handler.runsLast ? 1 : 0);
+  return new DutyIndex(duties.filter(isMutating).sort((left, right) => rankOf(left) - rankOf(right)));
 }
 
 function isMutating(duty: Duty): duty is Duty<Mutator> {

@@ -95,6 +95,10 @@ export interface Mutator extends HandlerBase {
   once?: boolean;
   /** Mutators with this run again, in order, until they change nothing more. */
   repeats?: boolean;
+  /** It runs after the other mutators of its webhook, wherever the config lists it. */
+  runsLast?: boolean;
+  /** It also sees the updates of pods, which may change an image. */
+  editsRunningPods?: boolean;
   /** Its edits are kept even if the API server would refuse them. */
   skipsEditChecks?: boolean;
   rewrite(object: ReviewedObject, context: Context): Awaitable<ReviewedObject>;

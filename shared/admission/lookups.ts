@@ -2,6 +2,7 @@ import type { Kind, ObjectOf } from "../kubernetes/kinds.ts";
 import type { LabelSelector } from "../kubernetes/objects.ts";
 import type { Path } from "../values/json.ts";
 import type { Cluster } from "./config.ts";
+import type { ImageSource } from "./images.ts";
 
 export type FactKind = Exclude<Kind, "*">;
 
@@ -23,6 +24,8 @@ export interface Needs {
   /** `host` or `host:port` for HTTPS, or `http://host:port`. */
   hosts?: readonly string[];
   kinds?: readonly (FactKind | FactNeed)[];
+  /** Image registries, as `host`, `host:port` or `*.domain`. */
+  registries?: readonly string[];
   /** Names of Worker secrets, or of environment variables on Node. */
   secrets?: readonly string[];
 }
@@ -91,4 +94,6 @@ export interface Lookups {
   fetchJson(caller: Caller): FetchJson;
   facts(caller: Caller): Facts;
   secret(caller: Caller, name: string): string;
+  /** Takes the place of the registries, in a test. */
+  images?: ImageSource;
 }

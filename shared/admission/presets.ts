@@ -2,6 +2,7 @@ import type * as zod from "zod";
 import type { Kind } from "../kubernetes/kinds.ts";
 import type { Path } from "../values/json.ts";
 import type { Enforcement, Handler, HandlerOptions, Match } from "./handler.ts";
+import type { Authority } from "./images.ts";
 import type { Needs } from "./lookups.ts";
 
 /** What every ready-made mutator takes besides its own options. */
@@ -27,6 +28,8 @@ export interface Build {
   notice(text: string): void;
   /** Why objects of a kind never have a value at a path, if that is known. */
   findPathMistake(kind: Kind, path: Path): string | undefined;
+  /** Why a key or a trusted root cannot be used, if it cannot. */
+  findAuthorityMistake(authority: Authority): string | undefined;
 }
 
 /** Says whether a handler can do its job under its final `match`. It runs once the options have passed their schema. */
@@ -80,6 +83,7 @@ export function joinNeeds(own: Needs | undefined, added: Needs): Needs {
     ...added,
     hosts: [...(added.hosts ?? []), ...(own?.hosts ?? [])],
     kinds: [...(added.kinds ?? []), ...(own?.kinds ?? [])],
+    registries: [...(added.registries ?? []), ...(own?.registries ?? [])],
     secrets: [...(added.secrets ?? []), ...(own?.secrets ?? [])],
   };
 }

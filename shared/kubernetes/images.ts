@@ -59,6 +59,21 @@ function cut(text: string, at: number): [before: string, after?: string] {
   return at < 0 ? [text] : [text.slice(0, at), text.slice(at + 1)];
 }
 
+const DOCKER_HUB_HOSTS = ["docker.io", "index.docker.io", "registry-1.docker.io", "registry.hub.docker.com"];
+
+/** A runtime pulls the same image under any of these names, so a rule about one must cover them all. */
+export function namesOfRegistry(registry: string): string[] {
+  const host = registry.replace(/:443$/, "");
+  if (/:\d+$/.test(host)) return [host];
+  return (DOCKER_HUB_HOSTS.includes(host) ? DOCKER_HUB_HOSTS : [host]).flatMap((one) => [one, `${one}:443`]);
+}
+
+/** The first of those names. */
+export function canonicalRegistry(registry: string): string {
+  const host = registry.endsWith(":443") ? registry.slice(0, -":443".length) : registry;
+  return DOCKER_HUB_HOSTS.includes(host) ? "docker.io" : host;
+}
+
 export function formatImage({ registry, repository, tag, digest }: ImageReference): string {
   return `${registry}/${repository}${tag ? `:${tag}` : ""}${digest ? `@${digest}` : ""}`;
 }

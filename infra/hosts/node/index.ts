@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { ownModule } from "../../base/installation.ts";
 import { buildSource } from "../../project/build.ts";
 import { bundle } from "../../project/bundle.ts";
-import { withRego, writeOutput } from "../common/build.ts";
+import { regoPlugin, writeOutput } from "../common/build.ts";
 import type { HostDescriptor } from "../common/host.ts";
 import { SERVE_FLAGS } from "./flags.ts";
 
@@ -14,8 +14,10 @@ export const node: HostDescriptor = {
     import { runServer } from ${ownModule("infra/hosts/node/main.ts")};
     await runServer(config, ${buildSource(project)});`;
     const base64 = Buffer.from(wasm ?? []).toString("base64");
-    const rego = withRego(`export default () => new WebAssembly.Module(Buffer.from("${base64}", "base64"));`);
-    const { code } = await bundle(root, entry, "node", rego);
+    const rego = regoPlugin(
+      `export default () => new WebAssembly.Module(Buffer.from("${base64}", "base64"));`,
+    );
+    const { code } = await bundle(root, entry, "node", { plugins: [rego] });
     return [await writeOutput(join(root, folder, "server.mjs"), code)];
   },
   factsAt: SERVE_FLAGS["facts-dir"].default,

@@ -29,7 +29,8 @@ interface Mishap {
 
 const EXAMPLES_FOR_EACH_HANDLER = 3;
 /** The function may have secrets, facts and a network that this machine lacks. */
-const FAILED_LOOKUP = /the secret \w+ is not set|the lookup at \S+ failed|there are no \w+ facts/;
+const FAILED_LOOKUP =
+  /the secret \w+ is not set|the lookup at \S+ failed|there are no \w+ facts|the registry \S+ (?:is unreachable|refuses access|has no such image)/;
 
 /** Rejects if one of the named handlers breaks. */
 export async function tryBuild(

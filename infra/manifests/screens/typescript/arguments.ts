@@ -15,7 +15,17 @@ interface Arguments {
 }
 
 /** The members of `Call` that are not its own fields. Using any of them means a call. */
-const SERVICES = ["fetchJson", "secret", "annotate", "needs", "deadline", "skip", "passOver", "settle"];
+const SERVICES = [
+  "fetchJson",
+  "lookups",
+  "secret",
+  "annotate",
+  "needs",
+  "deadline",
+  "skip",
+  "passOver",
+  "settle",
+];
 
 export function argumentsFor(machine: Machine, input: Input, cluster: Cluster, hasDraft: boolean): Arguments {
   const { object, oldObject, template } = input;

@@ -40,7 +40,14 @@ export function libraryStatementsOf(script: Script, { body }: ast.Program): Set<
       node.type === "VariableDeclaration" &&
       node.declarations.every(({ init }) => calls(init, bundlers) && calls(init.arguments[0], inLibraries)),
   );
-  return new Set([...statements, ...imports]);
+  // It also defines `require`, for the libraries that use Node's own modules.
+  const loaders = body.filter(
+    ({ type, start, end }) =>
+      type === "VariableDeclaration" &&
+      !originAt(script, start) &&
+      /\brequire\b/.test(script.source.slice(start, end)),
+  );
+  return new Set([...statements, ...imports, ...loaders]);
 }
 
 /** How far an operation looks: at which object it has, at its keys too, into lists, or into any object. */
