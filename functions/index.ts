@@ -1,5 +1,9 @@
 export { awsLoadBalancer, type AwsLoadBalancerOptions } from "./aws/load-balancer.ts";
 export type { DescribeTargetGroup, TargetGroup } from "./aws/kinds.ts";
+export { attestation, type AttestationRule } from "./images/attestations.ts";
+export { pinDigests, type PinDigestsOptions } from "./images/pin-digests.ts";
+export type { KeylessIdentity } from "./images/signers.ts";
+export { verifyImages, type VerifyImagesOptions } from "./images/verify-images.ts";
 export { addEnv, type AddEnvOptions } from "./mutators/add-env.ts";
 export { addMetadata, type AddMetadataOptions } from "./mutators/add-metadata.ts";
 export { defaultResources, type DefaultResourcesOptions } from "./mutators/default-resources.ts";

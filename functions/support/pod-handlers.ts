@@ -1,7 +1,16 @@
 // `configure`, for the built-ins that read a Pod and nothing else.
 
 import { configure } from "postern";
-import type { Kind, Mutator, MutatorSettings, OptionsSchema, Validator, ValidatorSettings } from "postern";
+import type {
+  Build,
+  Kind,
+  Match,
+  Mutator,
+  MutatorSettings,
+  OptionsSchema,
+  Validator,
+  ValidatorSettings,
+} from "postern";
 import { inspectOperations, requireKinds, withKinds } from "./match.ts";
 
 const DEBUGGING = "Pod/ephemeralcontainers";
@@ -15,10 +24,12 @@ export function configurePodValidator(
   options: ValidatorSettings,
   schema: OptionsSchema,
 ): Validator {
-  return configure(handler, options, schema, (match, build) => {
-    requireKinds(match, build, ["Pod", DEBUGGING, "Pod/resize"], FOR_VALIDATORS);
-    inspectOperations(match, build);
-  });
+  return configure(handler, options, schema, inspectPodValidator);
+}
+
+export function inspectPodValidator(match: Match, build: Build): void {
+  requireKinds(match, build, ["Pod", DEBUGGING, "Pod/resize"], FOR_VALIDATORS);
+  inspectOperations(match, build);
 }
 
 export function configurePodMutator(

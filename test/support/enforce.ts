@@ -14,7 +14,7 @@ export async function enforce(cluster, handlers, rest = {}) {
   const { app, config, logs } = testApp(handlers, rest);
   const certificate = await createCertificate(["127.0.0.1"]);
   const server = serve({
-    fetch: (request) => app.fetch(request, { POSTERN_SECRET: SECRET }),
+    fetch: (request) => app.fetch(request, { POSTERN_SECRET: SECRET }, { waitUntil() {} }),
     createServer,
     serverOptions: certificate,
     hostname: "127.0.0.1",
