@@ -1,7 +1,13 @@
 import type { FactNeed, Needs } from "../../../shared/admission/lookups.ts";
 import type { CelBody, Program } from "../../../shared/formats/cel/body.ts";
-import { PolicyCompiler, Unsupported, type CelModules } from "../../../shared/formats/cel/environment.ts";
+import {
+  PolicyCompiler,
+  Unsupported,
+  type CelModules,
+  type Extension,
+} from "../../../shared/formats/cel/environment.ts";
 import { currentName } from "../../../shared/formats/cel/kyverno-functions.ts";
+import { parseImage } from "../../../shared/kubernetes/images.ts";
 import {
   descendantsOf,
   dottedName,
@@ -25,6 +31,7 @@ const MODULES_BY_FUNCTION: [RegExp, string][] = [
   [/^(?:md5|sha1|sha256)$/, "hashes"],
   [/^yaml\.parse$/, "parseYaml"],
   [/^x509\.decode$/, "decodeX509"],
+  [/^(?:image\.getMetadata|getImageData)$/, "imageMetadata"],
 ];
 
 const places = new WeakMap<Expression, () => string>();
@@ -39,11 +46,32 @@ export class Uses {
   readonly modules = new Set<string>();
   readonly hosts = new Set<string>();
   readonly kinds: FactNeed[] = [];
+  readonly registries = new Set<string>();
+  /** Also if only the config names the registries. */
+  readsImages = false;
 
   get needs(): Needs | undefined {
-    return this.hosts.size + this.kinds.length === 0
-      ? undefined
-      : { hosts: [...this.hosts], kinds: this.kinds };
+    if (this.hosts.size + this.kinds.length + this.registries.size === 0) return undefined;
+    const registries = this.registries.size > 0 ? [...this.registries] : undefined;
+    return { hosts: [...this.hosts], kinds: this.kinds, ...(registries && { registries }) };
+  }
+
+  /** A fail-open handler's usual two seconds are too few for a first request to a registry. */
+  get timeoutSeconds(): number | undefined {
+    return this.readsImages ? 5 : undefined;
+  }
+
+  /** Undefined for a registry that the policy does not spell out. */
+  addRegistry(reading: Reading, path: Path, registry: string | undefined): void {
+    this.readsImages = true;
+    if (registry !== undefined) this.registries.add(registry);
+    else if (!reading.needs.registries?.length && reading.isServed) {
+      reading.report(
+        "unserved",
+        path,
+        "the registry of an image is not spelled out; list those that may be called in the config, as { path, needs: { registries } }",
+      );
+    }
   }
 
   /** `start` is as much of a URL as the policy spells out; `isWhole` when that is all of it. */
@@ -66,9 +94,9 @@ export class Expressions {
   readonly #compiler: PolicyCompiler;
   readonly #constants = new Map<string, Expression>();
 
-  constructor(dialect: CelBody["dialect"], uses: Uses = new Uses()) {
+  constructor(dialect: CelBody["dialect"], uses: Uses = new Uses(), extension?: Extension) {
     this.uses = uses;
-    this.#compiler = new PolicyCompiler(CEL_MODULES, dialect);
+    this.#compiler = new PolicyCompiler(CEL_MODULES, dialect, extension);
     if (dialect === "kyverno") uses.modules.add("kyvernoFunctions");
   }
 
@@ -132,6 +160,8 @@ export class Expressions {
     if (call.name === "matches") requireValidPattern(call, args.at(-1));
     if (first && (name === "http.get" || name === "http.post"))
       this.uses.addUrl(reading, path, this.#startOf(first), first.kind === "literal");
+    if (name === "image.getMetadata")
+      this.uses.addRegistry(reading, path, parseImage(textOf(first))?.registry);
     if (name !== "resource.get" && name !== "resource.list") return;
 
     const isGvr = first?.kind === "call" && qualifiedName(first) === "resource.toGVR";

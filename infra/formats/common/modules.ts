@@ -1,5 +1,6 @@
 import { cel } from "../../../shared/formats/cel/format.ts";
 import { kyvernoFunctions } from "../../../shared/formats/cel/kyverno-functions.ts";
+import * as imageMetadata from "../../../shared/formats/images/metadata.ts";
 import * as shapes from "../../../shared/kubernetes/shapes.ts";
 import * as regex from "../../../shared/languages/cel/library/regex.ts";
 import * as hashes from "../../../shared/values/digests.ts";
@@ -13,6 +14,7 @@ export const COMMON_MODULES: RuntimeModules = {
   kyvernoFunctions: { value: kyvernoFunctions, file: "shared/formats/cel/kyverno-functions.ts" },
   parseYaml: { value: parseYaml, file: "shared/values/yaml/parse.ts" },
   decodeX509: { value: decodeX509, file: "shared/values/x509/decode.ts" },
+  imageMetadata: { value: imageMetadata, file: "shared/formats/images/metadata.ts", isWholeFile: true },
   shapes: { value: shapes, file: "shared/kubernetes/shapes.ts", isWholeFile: true },
   regex: { value: regex, file: "shared/languages/cel/library/regex.ts", isWholeFile: true },
   hashes: { value: hashes, file: "shared/values/digests.ts", isWholeFile: true },

@@ -1,11 +1,12 @@
-// Kyverno's ValidatingPolicy and MutatingPolicy, their namespaced forms, and their PolicyException.
+// Kyverno's ValidatingPolicy, MutatingPolicy and ImageValidatingPolicy, their namespaced forms, and their PolicyException.
 
 import * as z from "zod";
 import type { CelBody, Exception } from "../../../shared/formats/cel/body.ts";
+import { imageExtension } from "../../../shared/formats/cel/image-policy.ts";
 import { type Policy } from "../../../shared/formats/common/policy.ts";
 import { resolveKind } from "../../../shared/kubernetes/kinds.ts";
 import { WORKLOAD_KINDS } from "../../../shared/kubernetes/pods.ts";
-import { ruleFor, type Rule } from "../../../shared/kubernetes/rules.ts";
+import { covers, coversResource, ruleFor, type Rule } from "../../../shared/kubernetes/rules.ts";
 import type { Manifest } from "../../base/yaml/objects.ts";
 import {
   checkResources,
@@ -18,15 +19,16 @@ import {
   validationActions,
   type Matching,
 } from "../common/cel-spec.ts";
-import { Expressions, type Uses } from "../common/expressions.ts";
+import { CEL_MODULES, Expressions, Uses } from "../common/expressions.ts";
 import { noteUnknownName } from "../common/notices.ts";
 import { ofKind, Reading, type Library } from "../common/reading.ts";
+import { withImageTimeout } from "../images/timeouts.ts";
+import { imageFields, readImageBody } from "./image-policy.ts";
 
 const GROUP = /^policies\.kyverno\.io\//;
-export const POLICY_KINDS = ["MutatingPolicy", "ValidatingPolicy"].flatMap((kind) => [
-  kind,
-  `Namespaced${kind}`,
-]);
+export const POLICY_KINDS = ["MutatingPolicy", "ValidatingPolicy", "ImageValidatingPolicy"].flatMap(
+  (kind) => [kind, `Namespaced${kind}`],
+);
 const toggle = z.strictObject({ enabled: z.boolean().optional() }).optional();
 
 const policySpec = z.strictObject({
@@ -52,6 +54,8 @@ const policySpec = z.strictObject({
   targetMatchConstraints: z.unknown().optional(),
   targetMatchConditions: z.unknown().optional(),
 });
+
+const imagePolicySpec = policySpec.extend(imageFields.shape);
 
 const exceptionSpec = z.strictObject({
   policyRefs: z.array(z.strictObject({ name: z.string(), kind: z.string() })).min(1),
@@ -101,7 +105,11 @@ function readPolicy(reading: Reading, exceptions: readonly ExceptionReading[]): 
   const { name, manifest } = reading;
   const { kind, metadata } = manifest.value;
   const mutates = kind.endsWith("MutatingPolicy");
-  const spec = reading.parse(policySpec, ["spec"]);
+  const verifies = kind.endsWith("ImageValidatingPolicy");
+  const spec: z.output<typeof imagePolicySpec> | undefined = reading.parse(
+    verifies ? imagePolicySpec : policySpec,
+    ["spec"],
+  );
   if (!spec) return;
 
   const { mode = "Kubernetes", admission, mutateExisting } = spec.evaluation ?? {};
@@ -126,7 +134,8 @@ function readPolicy(reading: Reading, exceptions: readonly ExceptionReading[]): 
   requireWork(reading, spec, mutates);
   checkResources(reading, ["spec", "matchConstraints"], spec.matchConstraints);
 
-  const expressions = new Expressions("kyverno");
+  const uses = new Uses();
+  const expressions = new Expressions("kyverno", uses, verifies ? imageExtension(CEL_MODULES) : undefined);
   const matching = matchingOf(spec.matchConstraints);
   const workloads = autogenRules(matching, spec.autogen?.podControllers?.controllers);
   const namespace = kind.startsWith("Namespaced") ? (metadata.namespace ?? "default") : undefined;
@@ -135,31 +144,62 @@ function readPolicy(reading: Reading, exceptions: readonly ExceptionReading[]): 
     namespace,
     constraints: matching.constraints,
     autogen: workloads.length > 0,
-    exceptions: exceptions.map((exception) => readException(exception, expressions.uses)),
+    exceptions: exceptions.map((exception) => readException(exception, uses)),
     ...readPrograms(reading, expressions, ["spec"], spec),
   };
 
-  if (namespace !== undefined) requireListedHosts(reading, expressions.uses);
-  reading.add(
-    {
-      runner: "cel",
-      name: namespace === undefined ? name : `${namespace}/${name}`,
-      type: mutates ? "mutator" : "validator",
-      ...rulesOfPolicy(mutates, namespace, matching.rules, workloads),
-      once: mutates && spec.reinvocationPolicy !== "IfNeeded",
-      match: { ...matching.match, namespaces: namespace === undefined ? undefined : [namespace] },
-      mode: mutates ? undefined : modeOf(spec.validationActions?.length ? spec.validationActions : ["Deny"]),
-      failurePolicy: spec.failurePolicy,
-      timeoutSeconds: spec.webhookConfiguration?.timeoutSeconds,
-      needs: expressions.uses.needs,
-      body,
-    },
-    expressions.uses.modules,
-  );
+  if (verifies)
+    body.images = {
+      ...readImageBody(reading, expressions, spec, body),
+      objectSelector: matching.match.objectSelector,
+    };
+
+  if (namespace !== undefined) requireListedHosts(reading, uses);
+  const rules = verifies ? withDebugging(matching, body) : matching.rules;
+  const policy: Policy = {
+    runner: verifies ? "imagePolicy" : "cel",
+    name: namespace === undefined ? name : `${namespace}/${name}`,
+    type: mutates ? "mutator" : "validator",
+    ...rulesOfPolicy(mutates, namespace, rules, workloads),
+    once: mutates && spec.reinvocationPolicy !== "IfNeeded",
+    match: { ...matching.match, namespaces: namespace === undefined ? undefined : [namespace] },
+    mode: mutates ? undefined : modeOf(spec.validationActions?.length ? spec.validationActions : ["Deny"]),
+    failurePolicy: spec.failurePolicy,
+    timeoutSeconds: spec.webhookConfiguration?.timeoutSeconds ?? uses.timeoutSeconds,
+    needs: uses.needs,
+    body,
+  };
+  reading.add(verifies ? withImageTimeout(policy, reading) : policy, uses.modules);
+  if (!verifies || spec.validationConfigurations?.mutateDigest === false) return;
+  // What was not pinned is refused by the other half, if the policy refuses anything.
+  const pinning = { type: "mutator", mode: undefined, failurePolicy: "Ignore", runsLast: true } as const;
+  const mutator = { ...policy, ...pinning, ...rulesOfPolicy(true, namespace, rules, workloads) };
+  reading.add(withImageTimeout(mutator, reading), uses.modules);
+}
+
+/** `kubectl debug` adds an image to a pod, and a rule for `pods` does not see that. */
+function withDebugging({ rules }: Matching, { constraints = [] }: CelBody): Rule[] {
+  const extended = <T extends Rule>(list: T[]): T[] => [
+    ...list,
+    ...list
+      .filter(({ apiGroups, resources }) => covers(apiGroups, "") && coversResource(resources, "pods"))
+      .map((rule) => ({ ...rule, ...ruleFor(resolveKind("Pod/ephemeralcontainers"), ["UPDATE"]) })),
+  ];
+  for (const constraint of constraints) {
+    constraint.resourceRules &&= extended(constraint.resourceRules);
+    constraint.excludeResourceRules &&= extended(constraint.excludeResourceRules);
+  }
+  return extended(rules);
 }
 
 /** Kyverno keeps `http` from a tenant's policy unless the operator allows it. */
-function requireListedHosts(reading: Reading, { hosts }: Uses): void {
+function requireListedHosts(reading: Reading, { hosts, registries }: Uses): void {
+  if ([...registries].some((registry) => !reading.needs.registries?.includes(registry)))
+    reading.report(
+      "unserved",
+      ["spec"],
+      `a namespaced policy may call only registries that the config lists, as { path, needs: { registries: ${JSON.stringify([...registries])} } }`,
+    );
   if (hosts.size === 0 || [...hosts].every((host) => reading.needs.hosts?.includes(host))) return;
   reading.report(
     "unserved",

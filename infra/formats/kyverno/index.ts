@@ -1,5 +1,6 @@
 import { podSecurityStandard } from "../../../functions/pod-security/standard.ts";
 import { kyverno } from "../../../shared/formats/kyverno/format.ts";
+import * as imageRules from "../../../shared/formats/kyverno/verify-images.ts";
 import type { Format } from "../common/format.ts";
 import { withField } from "../common/reading.ts";
 import { POLICY_KINDS, readKyverno } from "./read.ts";
@@ -18,6 +19,7 @@ export const kyvernoFormat: Format = {
   read: readKyverno,
   modules: {
     kyverno: { value: kyverno, file: "shared/formats/kyverno/format.ts" },
+    imageRules: { value: imageRules, file: "shared/formats/kyverno/verify-images.ts", isWholeFile: true },
     podSecurityStandard: { value: podSecurityStandard, file: "functions/pod-security/standard.ts" },
   },
   screens: { kyverno: screenOfKyverno },

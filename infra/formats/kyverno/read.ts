@@ -1,5 +1,6 @@
 // Kyverno's ClusterPolicy, Policy and their PolicyException. Each rule becomes a handler.
 
+import type { Policy } from "../../../shared/formats/common/policy.ts";
 import type { Exception, Filter, KyvernoBody, KyvernoRule } from "../../../shared/formats/kyverno/body.ts";
 import { MAX_RULE_NAME_LENGTH } from "../../../shared/formats/kyverno/rule.ts";
 import { groupBy, unique } from "../../../shared/values/collections.ts";
@@ -9,6 +10,7 @@ import type { Manifest } from "../../base/yaml/objects.ts";
 import { Uses } from "../common/expressions.ts";
 import { noteUnknownName } from "../common/notices.ts";
 import { ofKind, Reading, type Library } from "../common/reading.ts";
+import { withImageTimeout } from "../images/timeouts.ts";
 import { rulesOfPolicy } from "../kyverno-cel/read.ts";
 import { filtersOf, narrow, workloadsOf } from "./filters.ts";
 import { checkKinds } from "./kind-selectors.ts";
@@ -115,7 +117,7 @@ function readPolicy(library: Library, manifest: Manifest, allExceptions: readonl
   const rules = parsed.flatMap(({ written, reading, path }): ReadRule[] => {
     const uses = shared ?? new Uses();
     for (const name of exceptions.flatMap(({ modules }) => [...modules])) uses.modules.add(name);
-    const rule = readRule(written, {
+    const halves = readRule(written, {
       reading,
       uses,
       path,
@@ -123,10 +125,13 @@ function readPolicy(library: Library, manifest: Manifest, allExceptions: readonl
       workloads,
       exceptions: exceptions.map(({ exception }) => exception),
     });
-    return rule && reading.isSound ? [{ rule, reading, uses, path }] : [];
+    return reading.isSound ? halves.map((rule) => ({ rule, reading, uses, path })) : [];
   });
   const groups = shared
-    ? groupBy(rules, ({ rule }) => rule.mutate === undefined).values()
+    ? groupBy(
+        rules,
+        ({ rule }) => `${rule.mutate === undefined} ${(rule.validate ?? rule.mutate)?.images === undefined}`,
+      ).values()
     : rules.map((rule) => [rule]);
   for (const group of groups) addHandlers(group, policy, name, namespace);
 }
@@ -151,7 +156,7 @@ function addHandlers(
   const mutates = first.mutate !== undefined;
   const {
     failurePolicy = policy.failurePolicy,
-    timeoutSeconds = policy.webhookTimeoutSeconds,
+    timeoutSeconds = policy.webhookTimeoutSeconds ?? uses.timeoutSeconds,
     matchConditions = [],
   } = policy.webhookConfiguration ?? {};
   const conditions = [...matchConditions, ...kindConditionsOf(rules)];
@@ -159,23 +164,26 @@ function addHandlers(
   const origin = { policy: reading.name, rule: rules.length === 1 ? first.name : undefined };
   for (const mode of modes) {
     const body: KyvernoBody = { namespace, mode, rules };
-    reading.add(
-      {
-        runner: "kyverno",
-        name: `${policyName}/${first.name}${modes.length > 1 ? `:${mode}` : ""}`,
-        type: mutates ? "mutator" : "validator",
-        ...rulesOfPolicy(mutates, namespace, webhookRules, rules.flatMap(workloadRulesOf)),
-        match: {
-          ...match,
-          ...(namespace !== undefined && { namespaces: [namespace] }),
-          conditions: conditions.length > 0 ? conditions : undefined,
-        },
-        mode,
-        failurePolicy,
-        timeoutSeconds,
-        needs: uses.needs,
-        body,
+    const handler: Policy = {
+      runner: "kyverno",
+      name: `${policyName}/${first.name}${modes.length > 1 ? `:${mode}` : ""}`,
+      type: mutates ? "mutator" : "validator",
+      ...rulesOfPolicy(mutates, namespace, webhookRules, rules.flatMap(workloadRulesOf)),
+      match: {
+        ...match,
+        ...(namespace !== undefined && { namespaces: [namespace] }),
+        conditions: conditions.length > 0 ? conditions : undefined,
       },
+      mode,
+      // What was not pinned is refused by the rule's other half, if the policy refuses anything.
+      failurePolicy: first.mutate?.images ? "Ignore" : failurePolicy,
+      ...(first.mutate?.images && { runsLast: true }),
+      timeoutSeconds,
+      needs: uses.needs,
+      body,
+    };
+    reading.add(
+      (first.validate ?? first.mutate)?.images ? withImageTimeout(handler, reading) : handler,
       uses.modules,
       { origin, isServed: group.every((one) => one.reading.isServed) },
       path,

@@ -12,6 +12,7 @@ import { filtersOf, isAboutPods } from "./filters.ts";
 import { checkKinds } from "./kind-selectors.ts";
 import type { WrittenPolicy, WrittenRule } from "./schema.ts";
 import { scanRule } from "./variables.ts";
+import { readImageRule } from "./verify-images.ts";
 
 type WrittenValidation = NonNullable<WrittenRule["validate"]>;
 
@@ -29,21 +30,23 @@ function unsupportedIn(rule: WrittenRule): [unknown, Path, string][] {
   const { generate, verifyImages, imageExtractors, mutate, validate } = rule;
   return [
     [generate, ["generate"], "generating resources"],
-    [verifyImages, ["verifyImages"], "verifying image signatures"],
-    [imageExtractors, ["imageExtractors"], "extracting images from custom resources"],
+    [!verifyImages && imageExtractors, ["imageExtractors"], "imageExtractors without verifyImages"],
     [mutate?.targets, ["mutate", "targets"], "changing existing objects"],
     [validate?.manifests, ["validate", "manifests"], "verifying manifest signatures"],
     [validate?.assert, ["validate", "assert"], "an assertion tree"],
   ];
 }
 
-export function readRule(written: WrittenRule, source: RuleSource): KyvernoRule | undefined {
+/** A rule that verifies images and pins them is a validator and a mutator. */
+export function readRule(written: WrittenRule, source: RuleSource): KyvernoRule[] {
   const { reading, uses, path, workloads, exceptions } = source;
-  const { name, context, preconditions, validate, mutate } = written;
+  const { name, context, preconditions, validate, mutate, verifyImages } = written;
   for (const [used, at, feature] of unsupportedIn(written))
     if (used) reading.report("unsupported", [...path, ...at], `${feature} is not supported`);
-  if (!reading.isSound) return undefined;
-  if (!validate === !mutate) reading.report("invalid", path, "a rule needs either validate or mutate");
+  if (!reading.isSound) return [];
+  if ([validate, mutate, verifyImages].filter(Boolean).length !== 1)
+    reading.report("invalid", path, "a rule needs one of validate, mutate and verifyImages");
+  const { images, failureAction } = (verifyImages ? readImageRule(source) : undefined) ?? {};
   scanRule(reading, uses, path, written);
 
   checkKinds(reading, [...path, "match"], written.match);
@@ -61,8 +64,8 @@ export function readRule(written: WrittenRule, source: RuleSource): KyvernoRule 
     context,
     preconditions,
     exceptions,
-    modes: validate && modesOf(validate, source.policy),
-    validate: validate && readValidation(validate, written, source),
+    modes: mutate ? undefined : modesOf(validate ?? { failureAction }, source.policy),
+    validate: images ? { images } : validate && readValidation(validate, written, source),
     mutate: mutate && prepareEdit<Edit>(reading, [...path, "mutate"], mutate),
   };
 
@@ -74,7 +77,17 @@ export function readRule(written: WrittenRule, source: RuleSource): KyvernoRule 
   );
   if (rule.readsRoles || filters.some(({ roles, clusterRoles }) => roles ?? clusterRoles))
     uses.kinds.push(...ROLE_FACTS);
-  return rule;
+  if (!images?.checks.some(({ pins }) => pins)) return [rule];
+  const checks = images.checks.map((check) => ({
+    ...check,
+    attestors: [],
+    attestations: [],
+    validate: undefined,
+  }));
+  return [
+    rule,
+    { ...rule, modes: undefined, validate: undefined, mutate: { images: { ...images, checks } } },
+  ];
 }
 
 /** In order: the rule's overrides, its action, the policy's overrides, and the policy's action. */

@@ -7,6 +7,7 @@ import { CONTROLS } from "../../../shared/formats/kyverno/pod-security.ts";
 import { OPERATIONS } from "../../../shared/kubernetes/review.ts";
 import { selectorShape } from "../../kube/schemas.ts";
 import { namedExpressions, paramKind, paramRef, validationFields } from "../common/cel-spec.ts";
+import { credentialsSchema } from "../images/signers.ts";
 
 /** Below these keys a null is the author's own. */
 export const VERBATIM = ["pattern", "anyPattern", "patchStrategicMerge"];
@@ -56,7 +57,7 @@ const conditionList = z.array(
     message: text,
   }),
 );
-const conditions = z
+export const conditions = z
   .union([z.strictObject({ any: conditionList.optional(), all: conditionList.optional() }), conditionList])
   .optional();
 
@@ -83,10 +84,19 @@ const context = z
             default: anything,
           })
           .optional(),
-        imageRegistry: anything,
+        imageRegistry: z
+          .strictObject({
+            reference: z.string().min(1),
+            jmesPath: text,
+            imageRegistryCredentials: credentialsSchema,
+          })
+          .optional(),
         globalReference: anything,
       })
-      .refine((entry) => Object.keys(entry).length === 2, "give one of variable, configMap and apiCall"),
+      .refine(
+        (entry) => Object.keys(entry).length === 2,
+        "give one of variable, configMap, apiCall and imageRegistry",
+      ),
   )
   .optional();
 
@@ -120,7 +130,7 @@ const exclusions = z
     }),
   )
   .optional();
-const action = z.enum(["Audit", "Enforce", "audit", "enforce"]);
+export const action = z.enum(["Audit", "Enforce", "audit", "enforce"]);
 const overrides = z
   .array(z.strictObject({ action, namespaces: texts, namespaceSelector: selector }))
   .optional();

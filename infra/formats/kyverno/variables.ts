@@ -13,6 +13,8 @@ import { SourceError } from "../../../shared/languages/cel/ast.ts";
 import { isRecord, type Path } from "../../../shared/values/json.ts";
 import type { Uses } from "../common/expressions.ts";
 import type { Reading } from "../common/reading.ts";
+import { declareRegistry } from "../images/patterns.ts";
+import { noteCredentials } from "../images/signers.ts";
 
 const MODULES_BY_FUNCTION: [RegExp, string][] = [
   [/\bregex_\w+\s*\(/, "regex"],
@@ -78,9 +80,14 @@ function checkQuery(
 function scanEntry(reading: Reading, uses: Uses, path: Path, entry: ContextEntry): void {
   const unsupported = (key: string, what: string): void =>
     reading.report("unsupported", [...path, key], `${what} is not supported`);
-  if ("imageRegistry" in entry) unsupported("imageRegistry", "reading from an image registry");
   if ("globalReference" in entry) unsupported("globalReference", "globalReference, unlike apiCall.urlPath,");
-  const { configMap, apiCall } = entry;
+  const { configMap, apiCall, imageRegistry } = entry;
+  if (imageRegistry) {
+    const here = [...path, "imageRegistry"];
+    uses.modules.add("imageMetadata");
+    declareRegistry(reading, uses, here, imageRegistry.reference);
+    noteCredentials(reading, here, imageRegistry.imageRegistryCredentials);
+  }
   if (configMap)
     uses.kinds.push({
       kind: "ConfigMap",

@@ -4,6 +4,7 @@ import type { UnknownObject } from "../../../shared/kubernetes/objects.ts";
 import { isRecord, jsonEqual } from "../../../shared/values/json.ts";
 import type { CaseVerdict } from "../../formats/common/results.ts";
 import { SecretData } from "../../kube/secret-data.ts";
+import { UNLISTED_IMAGE } from "./images.ts";
 import { policyNameOf, type Expectation, type KyvernoSuite } from "./kyverno-suite.ts";
 import { isSameRule } from "./kyverno-values.ts";
 import type { HandlerResult, TestedHandler } from "./trial.ts";
@@ -38,6 +39,12 @@ export function judge(
   const outcomes = all.filter(({ handler }) => isMeant(handler, expectation));
   const [decisive] = PRECEDENCE.flatMap((status) => outcomes.filter((one) => one.status === status));
   if (!decisive) return { status: "failed" };
+  // Kyverno's CLI would ask the real registry.
+  const wantsRegistry = ({ status, explanation }: HandlerResult): boolean =>
+    status === "error" &&
+    [UNLISTED_IMAGE, "is not in needs.registries"].some((text) => explanation.includes(text));
+  if (!suite.isOwn && outcomes.some(wantsRegistry))
+    return { status: "skipped", reason: "it reads an image that the suite does not list under `images`" };
   const screenFault = outcomes.find((one) => one.screenFault)?.screenFault;
   if (screenFault) return { status: "failed", reason: screenFault };
   const trial = { suite, expectation, resource, all, decisive };

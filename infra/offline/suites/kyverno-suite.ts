@@ -3,6 +3,7 @@
 import { basename, dirname, relative, resolve } from "node:path";
 import * as z from "zod";
 import { handlersOf, type Cluster, type Config } from "../../../shared/admission/config.ts";
+import { joinNeeds } from "../../../shared/admission/presets.ts";
 import { apiVersionOf, type UnknownObject } from "../../../shared/kubernetes/objects.ts";
 import { OPERATIONS, type User } from "../../../shared/kubernetes/review.ts";
 import { isRecord } from "../../../shared/values/json.ts";
@@ -16,6 +17,7 @@ import { readPolicyFiles, readTested } from "../../formats/load.ts";
 import { withoutNulls } from "../../kube/defaults.ts";
 import { Kinds } from "../../kube/kinds.ts";
 import { bareProject, clusterOrFirst, loadProject } from "../../project/project.ts";
+import { imageSchema, registriesOf, type ListedImage } from "./images.ts";
 import { giveVariables, isToldOtherwise, valuesSchema, type Values } from "./kyverno-values.ts";
 import { type TestedHandler } from "./trial.ts";
 
@@ -85,6 +87,7 @@ const testSchema = fields({
       }),
     )
     .default([]),
+  images: z.array(imageSchema).default([]),
   results: z.array(expectation).default([]),
   checks: z.array(z.unknown()).default([]),
 });
@@ -94,10 +97,30 @@ const userSchema = z.looseObject({
   roles: z.array(z.string()).default([]),
   clusterRoles: z.array(z.string()).default([]),
 });
+/** As Kyverno's CLI describes an image. */
+const contextImage = z
+  .looseObject({ image: z.string(), resolvedImage: z.string().optional() })
+  .transform(
+    ({
+      image,
+      resolvedImage,
+      digest = resolvedImage?.split("@")[1],
+      imageIndex,
+      manifest,
+      config,
+    }): unknown => ({
+      image,
+      digest,
+      index: imageIndex,
+      manifest,
+      config,
+    }),
+  )
+  .pipe(imageSchema);
 const contextSchema = z.looseObject({
   spec: z
-    .looseObject({ resources: z.array(object).default([]), crds: z.array(z.unknown()).optional() })
-    .default({ resources: [] }),
+    .looseObject({ resources: z.array(object).default([]), images: z.array(contextImage).default([]) })
+    .default({ resources: [], images: [] }),
 });
 
 export type Expectation = z.output<typeof expectation>;
@@ -115,6 +138,7 @@ export interface KyvernoSuite {
   resources: UnknownObject[];
   /** What lookups find. */
   facts: UnknownObject[];
+  images: ListedImage[];
   values: Values;
   user: { userInfo: User; roles: string[]; clusterRoles: string[] };
   /** Policies whose failures are reported as warnings. */
@@ -177,8 +201,13 @@ export async function readKyvernoSuite(
       known.byKind(apiVersionOf(parent), parent.kind),
     ),
   ];
+  const context = read(contextSchema, test.context).spec;
+  const images = [...test.images, ...context.images];
   const { policies, diagnostics } = readTested(manifests, () => ({ kinds }));
   for (const policy of policies) {
+    // They describe the registries too.
+    if (images.length > 0)
+      policy.policy.needs = joinNeeds(policy.policy.needs, { registries: registriesOf(images) });
     giveVariables(policy, values, {
       "request.roles": user.roles,
       "request.clusterRoles": user.clusterRoles,
@@ -222,7 +251,8 @@ export async function readKyvernoSuite(
     cluster: clusterOrFirst(project.config, undefined),
     exceptions: project.config.exceptions,
     resources,
-    facts: [...read(contextSchema, test.context).spec.resources, ...clusterResources] as UnknownObject[],
+    facts: [...context.resources, ...clusterResources] as UnknownObject[],
+    images,
     values,
     user,
     unscored: new Set(

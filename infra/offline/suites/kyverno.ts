@@ -12,6 +12,7 @@ import { kindsOf, type Kinds } from "../../kube/kinds.ts";
 import { type Attempt } from "../../kube/matching.ts";
 import { requestFor } from "../../kube/requests.ts";
 import { objectFacts } from "../facts.ts";
+import { listedImages } from "./images.ts";
 import { isMeant, judge } from "./kyverno-case.ts";
 import { policyNameOf, type Expectation, type KyvernoSuite } from "./kyverno-suite.ts";
 import { isSameRule, variablesFor } from "./kyverno-values.ts";
@@ -48,6 +49,7 @@ export async function runKyvernoSuite(suite: KyvernoSuite): Promise<CaseResult[]
       for (const resource of resources)
         verdicts.push(judge(suite, expectation, resource, await outcomesFor(resource, expectation)));
       const worst = verdicts.find(({ status }) => status === "failed") ??
+        verdicts.find(({ status }) => status === "skipped") ??
         verdicts.find(({ leniency }) => leniency) ??
         verdicts[0] ?? { status: "failed", reason: `the suite's resources hold no ${label}` };
       results.push({
@@ -166,7 +168,7 @@ function namespacesOf({ values, resources, facts }: KyvernoSuite): Map<string, U
 }
 
 /** A suite is the whole world of its cases: nothing is fetched, and a kind that it does not list is empty. */
-function lookupsOf({ handlers, facts, test }: KyvernoSuite, namespaces: UnknownObject[]): Lookups {
+function lookupsOf({ handlers, facts, images, test }: KyvernoSuite, namespaces: UnknownObject[]): Lookups {
   const source = objectFacts([...facts.filter(({ kind }) => kind !== "Namespace"), ...namespaces], "default");
   const answer = async (template: string, { params = {} }: FetchOptions = {}): Promise<unknown> => {
     const url = template.replace(/\{(\w+)\}/g, (whole, name: string) => String(params[name] ?? whole));
@@ -180,5 +182,6 @@ function lookupsOf({ handlers, facts, test }: KyvernoSuite, namespaces: UnknownO
   return {
     ...createLookups({ handlers, source, bindings: process.env }),
     fetchJson: () => answer as FetchJson,
+    images: listedImages(images),
   };
 }

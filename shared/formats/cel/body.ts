@@ -5,6 +5,8 @@ import type { LabelSelector, UnknownObject } from "../../kubernetes/objects.ts";
 import type { Rule } from "../../kubernetes/rules.ts";
 import type { Shape } from "../../kubernetes/shapes.ts";
 import type { Expression } from "../../languages/cel/ast.ts";
+import type { Path } from "../../values/json.ts";
+import type { Signer } from "../images/signers.ts";
 
 export interface Program {
   /** The start of the text, for messages. */
@@ -48,6 +50,24 @@ export interface Exception {
   expiresAt?: number;
 }
 
+/** What an ImageValidatingPolicy has besides. */
+export interface ImageBody {
+  /** With neither globs nor matchers, it is about every image. */
+  globs: string[];
+  matchers: Program[];
+  extractors: { name: string; expression: Program }[];
+  /** `computed` are the signer's fields that expressions give. */
+  attestors: { name: string; signer: Signer; computed: { path: Path; expression: Program }[] }[];
+  /** Predicate types, by name. */
+  attestations: Record<string, string>;
+  objectSelector?: LabelSelector;
+  needsDigest: boolean;
+  /** Each image must have been verified by some validation. */
+  isRequired: boolean;
+  /** Its validations only test each image, so they pass without any. */
+  isAboutImagesAlone: boolean;
+}
+
 export interface CelBody {
   dialect: "kubernetes" | "kyverno";
   /** Of a namespaced policy, whose lookups stay inside it. */
@@ -62,6 +82,7 @@ export interface CelBody {
   validations?: Validation[];
   annotations?: { key: string; expression: Program }[];
   mutations?: { type: "JSONPatch" | "ApplyConfiguration"; expression: Program }[];
+  images?: ImageBody;
   /** Of custom kinds whose definitions are among the policy files, by `apiVersion kind`. */
   shapes?: Record<string, Shape>;
 }

@@ -10,6 +10,7 @@ import { own } from "../../values/json.ts";
 import type { Modules } from "../common/modules.ts";
 import { enclosingNamespace, lookUpNamespace } from "../common/namespaces.ts";
 import type { Wait } from "../common/waiting.ts";
+import type * as imageMetadata from "../images/metadata.ts";
 import type { CelBody } from "./body.ts";
 
 /** One evaluation of a policy. */
@@ -44,13 +45,14 @@ const GLOBALS: Record<string, Evaluate<Scope>> = {
 /** A name that is valid upstream, and that Postern cannot give a meaning. */
 export class Unsupported extends SourceError {}
 
-export type Dialect = Pick<Environment<Scope>, "macro"> & {
-  library: Library;
-  globals: Record<string, Evaluate<Scope>>;
-};
+/** Names that only some policies have. */
+export type Extension = Pick<Environment<Scope>, "macro"> & { globals: Record<string, Evaluate<Scope>> };
+
+export type Dialect = Extension & { library: Library };
 
 export interface CelModules extends Modules {
-  kyvernoFunctions?: (modules: Modules) => Dialect;
+  kyvernoFunctions?: (modules: CelModules) => Dialect;
+  imageMetadata?: typeof imageMetadata;
 }
 
 interface Vocabulary {
@@ -75,13 +77,19 @@ export class PolicyCompiler {
   readonly #environment: Environment<Scope>;
   readonly #variables = new Map<string, Evaluate<Scope>>();
 
-  constructor(modules: CelModules, name: CelBody["dialect"]) {
+  constructor(modules: CelModules, name: CelBody["dialect"], extension?: Extension) {
     const { functions, dialect } = vocabularyOf(modules, name);
     this.#environment = {
       functions,
-      macro: dialect?.macro,
+      macro: extension
+        ? (written) => extension.macro?.(written) ?? dialect?.macro?.(written)
+        : dialect?.macro,
       initializers: /^(?:JSONPatch|Object(?:\.\w+)*)$/,
-      variable: (path) => own(GLOBALS, path) ?? own(dialect?.globals, path) ?? this.#variable(path),
+      variable: (path) =>
+        own(GLOBALS, path) ??
+        own(dialect?.globals, path) ??
+        own(extension?.globals, path) ??
+        this.#variable(path),
     };
   }
 

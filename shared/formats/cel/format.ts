@@ -9,7 +9,7 @@ import {
   placedIn,
   whyLeftAlone,
 } from "../common/autogen.ts";
-import type { Runner } from "../common/policy.ts";
+import type { Policy, Run, Runner } from "../common/policy.ts";
 import { withLookups, type Wait } from "../common/waiting.ts";
 import type { CelBody } from "./body.ts";
 import type { CelModules, Scope } from "./environment.ts";
@@ -36,8 +36,8 @@ function validatorOf(
   body: CelBody,
   failurePolicy: FailurePolicy | undefined,
   modules: CelModules,
+  rules: CelRules = new CelRules(body, modules),
 ): Evaluator<Violation[]> {
-  const rules = new CelRules(body, modules);
   return (request, call, wait) => {
     const violations: Violation[] = [];
     for (const params of paramsOf(body, call, wait)) {
@@ -50,8 +50,7 @@ function validatorOf(
   };
 }
 
-function mutatorOf(body: CelBody, modules: CelModules): Evaluator<ReviewedObject> {
-  const rules = new CelRules(body, modules);
+function mutatorOf(body: CelBody, rules: CelRules): Evaluator<ReviewedObject> {
   return (request, call, wait) => {
     let object = request.object!;
     for (const params of paramsOf(body, call, wait)) {
@@ -65,12 +64,17 @@ function mutatorOf(body: CelBody, modules: CelModules): Evaluator<ReviewedObject
   };
 }
 
-const format: Runner<CelBody, CelModules> = ({ type, body, failurePolicy }, modules) => {
+/** Runs a policy with these rules. */
+export function runPolicy(
+  { type, body, failurePolicy }: Policy<CelBody>,
+  modules: CelModules,
+  rules: CelRules,
+): Run {
   const { constraints = [], autogen = false } = body;
   const mutates = type === "mutator";
   const evaluate: Evaluator<Violation[] | ReviewedObject> = mutates
-    ? mutatorOf(body, modules)
-    : validatorOf(body, failurePolicy, modules);
+    ? mutatorOf(body, rules)
+    : validatorOf(body, failurePolicy, modules, rules);
 
   return (subject, call) => {
     const { request } = call;
@@ -102,7 +106,10 @@ const format: Runner<CelBody, CelModules> = ({ type, body, failurePolicy }, modu
         : intoTemplate(subject, pod!, result);
     });
   };
-};
+}
+
+const format: Runner<CelBody, CelModules> = (policy, modules) =>
+  runPolicy(policy, modules, new CelRules(policy.body, modules));
 
 /**
  * ValidatingAdmissionPolicy and MutatingAdmissionPolicy, and Kyverno's ValidatingPolicy and MutatingPolicy.

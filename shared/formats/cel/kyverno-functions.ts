@@ -26,7 +26,7 @@ import { roundAwayFromZero } from "../../values/numbers.ts";
 import { cronOf, now, truncateTime } from "../../values/time.ts";
 import type { Modules } from "../common/modules.ts";
 import { getResource, listResources, type ResourceQuery } from "../common/resources.ts";
-import { Unsupported, type Dialect, type Scope } from "./environment.ts";
+import { Unsupported, type CelModules, type Dialect, type Scope } from "./environment.ts";
 
 const IMAGE: BoxType<ImageReference> = {
   name: "kyverno.Image",
@@ -229,7 +229,6 @@ const LOOKUPS: Library = {
 };
 
 const UNSUPPORTED: Record<string, string> = {
-  "image.getMetadata": "it reads from an image registry",
   "resource.post": "it creates objects",
   "generator.apply": "it generates resources",
   "globalContext.get": "declare the objects with resource.list instead",
@@ -259,8 +258,20 @@ const orValue: Macro = ({ target, args: [fallback, ...rest] }, compiler) => {
   };
 };
 
-export function kyvernoFunctions(modules: Modules): Dialect {
-  const lookups = new Functions([LOOKUPS]);
+/** For a function that takes the scope before its arguments. */
+export function lookupMacro(lookups: Functions, name: string): Macro | undefined {
+  if (!lookups.has(name)) return undefined;
+  return ({ args }, compiler) => {
+    const lookUp = lookups.resolve(name, args.length + 1);
+    const operands = args.map((arg) => compiler.compile(arg));
+    return lookUp && ((scope) => lookUp(scope, ...operands.map((operand) => operand(scope))));
+  };
+}
+
+export function kyvernoFunctions(modules: CelModules): Dialect {
+  const getMetadata = ({ call, wait }: Scope, reference: string): object =>
+    modules.imageMetadata!.forCel(call, wait, reference);
+  const lookups = new Functions([LOOKUPS, { "image.getMetadata(dyn, string)": getMetadata }]);
   return {
     library: pureFunctions(modules),
     globals: { exceptions: (scope) => scope.exceptions ?? { allowedImages: [], allowedValues: [] } },
@@ -268,12 +279,7 @@ export function kyvernoFunctions(modules: Modules): Dialect {
       const name = currentName(written);
       if (name === "#orValue") return orValue;
       if (own(UNSUPPORTED, name)) throw new Unsupported(`${written} is not supported: ${UNSUPPORTED[name]}`);
-      if (!lookups.has(name)) return undefined;
-      return ({ args }, compiler) => {
-        const lookUp = lookups.resolve(name, args.length + 1);
-        const operands = args.map((arg) => compiler.compile(arg));
-        return lookUp && ((scope) => lookUp(scope, ...operands.map((operand) => operand(scope))));
-      };
+      return lookupMacro(lookups, name);
     },
   };
 }

@@ -11,7 +11,7 @@ import { applyPatch, FailedTest, type Instruction } from "../../values/json-patc
 import { isRecord, own } from "../../values/json.ts";
 import { isPodRequest } from "../common/autogen.ts";
 import type { CelBody, Exception, Program } from "./body.ts";
-import { PolicyCompiler, type CelModules, type Scope } from "./environment.ts";
+import { PolicyCompiler, type CelModules, type Extension, type Scope } from "./environment.ts";
 
 interface Compiled {
   source: string;
@@ -40,6 +40,7 @@ function allHold(conditions: readonly Compiled[], scope: Scope): boolean {
 const MAX_MESSAGE_LENGTH = 5120;
 
 export class CelRules {
+  protected readonly compiler: PolicyCompiler;
   readonly #body: CelBody;
   readonly #conditions: Compiled[];
   readonly #exceptions: (Exception & { compiled: Compiled[] })[];
@@ -47,10 +48,11 @@ export class CelRules {
   readonly #annotations: (Compiled & { key: string })[];
   readonly #mutations: (Compiled & { type: string })[];
 
-  constructor(body: CelBody, modules: CelModules) {
+  constructor(body: CelBody, modules: CelModules, extension?: Extension) {
     const { variables = [], conditions = [], exceptions = [] } = body;
     const { validations = [], annotations = [], mutations = [] } = body;
-    const compiler = new PolicyCompiler(modules, body.dialect);
+    const compiler = new PolicyCompiler(modules, body.dialect, extension);
+    this.compiler = compiler;
     const compile = ({ source, tree }: Program): Compiled => ({ source, evaluate: compiler.compile(tree) });
     this.#body = body;
     this.#exceptions = exceptions.map((one) => ({ ...one, compiled: one.conditions.map(compile) }));
@@ -81,6 +83,11 @@ export class CelRules {
       scope.exceptions.allowedValues.push(...allowedValues);
     }
     return allHold(this.#conditions, scope) ? undefined : "a matchCondition is false";
+  }
+
+  /** Whether every condition is true, and none is an error. */
+  protected meetsConditions(scope: Scope): boolean {
+    return this.#conditions.every(({ evaluate }) => attempt(evaluate, scope) === true);
   }
 
   /** An exception sees a workload as it is. One that cannot be evaluated does not apply, and the policy still does. */

@@ -9,7 +9,7 @@ type HandlerSettings = Pick<
   Handler,
   "name" | "type" | "failurePolicy" | "timeoutSeconds" | "needs" | "customKinds" | "screen"
 > &
-  Pick<Mutator, "podRules" | "once" | "repeats"> &
+  Pick<Mutator, "podRules" | "once" | "repeats" | "runsLast"> &
   Pick<Validator, "mode">;
 
 /** One handler as the build leaves it: checked, parsed, and plain JSON. */

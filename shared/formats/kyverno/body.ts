@@ -5,6 +5,7 @@ import type { Labels, LabelSelector } from "../../kubernetes/objects.ts";
 import type { Operation } from "../../kubernetes/review.ts";
 import { type JsonRecord } from "../../values/json.ts";
 import type { CelBody } from "../cel/body.ts";
+import type { Signer } from "../images/signers.ts";
 
 export interface KindSelector {
   group: string;
@@ -50,6 +51,7 @@ export interface ContextEntry {
   name: string;
   variable?: { value?: unknown; jmesPath?: string; default?: unknown };
   configMap?: { name: string; namespace?: string };
+  imageRegistry?: { reference: string; jmesPath?: string; imageRegistryCredentials?: object };
   apiCall?: {
     urlPath?: string;
     method?: "GET" | "POST";
@@ -79,6 +81,44 @@ export interface Edit {
   foreach?: (Edit & Step & { list: string; order?: "Ascending" | "Descending" })[];
 }
 
+export interface Attestor extends Signer {
+  /** Holds the key. */
+  secret?: { namespace: string; name: string };
+}
+
+export interface AttestorSet {
+  /** All of them unless given. */
+  count?: number;
+  entries: (Attestor | AttestorSet)[];
+}
+
+export interface ImageSelection {
+  references: string[];
+  skipped: string[];
+}
+
+/** One entry of `verifyImages`. */
+export interface ImageCheck extends ImageSelection {
+  pins: boolean;
+  needsDigest: boolean;
+  skipsCache: boolean;
+  attestors: AttestorSet[];
+  attestations: { name?: string; type: string; attestors: AttestorSet[]; conditions: Conditions[] }[];
+  validate?: Pick<Validation, "deny" | "message">;
+}
+
+export interface Extractor {
+  /** The path to an image, in which `*` is each item. */
+  steps: string[];
+  jmesPath?: string;
+}
+
+export interface ImageRule {
+  /** By kind. Pods and workloads need none. */
+  extractors?: Record<string, Extractor[]>;
+  checks: ImageCheck[];
+}
+
 export interface Exclusion {
   controlName: string;
   images?: string[];
@@ -98,6 +138,7 @@ export interface Validation extends Check {
   allowExistingViolations?: boolean;
   podSecurity?: { level: string; version?: string; exclude?: Exclusion[] };
   cel?: CelBody;
+  images?: ImageRule;
 }
 
 export interface KyvernoRule extends Step {
@@ -114,7 +155,7 @@ export interface KyvernoRule extends Step {
   /** Values that a test suite gives its variables, which may depend on the object's name. */
   variables?: { byName: Record<string, JsonRecord>; otherwise: JsonRecord };
   validate?: Validation;
-  mutate?: Edit;
+  mutate?: Edit & { images?: ImageRule };
 }
 
 export interface KyvernoBody {

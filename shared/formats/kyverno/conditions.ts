@@ -11,10 +11,14 @@ type Holding = Fill<Condition[] | undefined>;
 
 /**
  * A condition has two readings: Kyverno's, and a plain one in which the request's text is only text. Where they
- * differ, it holds, so that the rule applies or denies.
+ * differ, `inDoubt` decides. Unless told otherwise it holds, so that the rule applies or denies.
  */
-export function compileConditions(conditions: Conditions | undefined, templates: Templates): Holding {
-  return compileAll(conditions, (condition) => compileOne(condition, templates, true));
+export function compileConditions(
+  conditions: Conditions | undefined,
+  templates: Templates,
+  inDoubt = true,
+): Holding {
+  return compileAll(conditions, (condition) => compileOne(condition, templates, inDoubt));
 }
 
 /** An exception needs both readings to hold. As in Kyverno, one whose expression fails excuses nothing. */
@@ -22,7 +26,7 @@ export function compileExceptionConditions(
   conditions: Conditions | undefined,
   templates: Templates,
 ): Holding {
-  const holding = compileAll(conditions, (condition) => compileOne(condition, templates, false));
+  const holding = compileConditions(conditions, templates, false);
   return (scope) => {
     try {
       return holding(scope);

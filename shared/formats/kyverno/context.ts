@@ -23,24 +23,49 @@ export function compileContext(entries: readonly ContextEntry[] = [], templates:
       const isMocked = given && !entry.variable && scope.get(entry.name) !== undefined;
       if (isMocked) return scope;
       let sources: Source[] | undefined;
-      const sourcesOf = (): Source[] => (sources ??= sourcesOfEntry(entry, templates, scope));
+      const sourcesOf = (): Source[] => (sources ??= sourcesOfEntry(entry, templates, scope, load));
       return scope.with(entry.name, () => load(scope), sourcesOf);
     }, outer);
   };
 }
 
-function loaderOf({ name, variable, configMap, apiCall }: ContextEntry, templates: Templates): Fill {
+function loaderOf(
+  { name, variable, configMap, apiCall, imageRegistry }: ContextEntry,
+  templates: Templates,
+): Fill {
+  if (imageRegistry) return imageLoader(name, imageRegistry, templates);
   if (variable) return variableLoader(name, variable, templates);
   return apiCall ? apiCallLoader(name, apiCall, templates) : configMapLoader(configMap!, templates);
 }
 
-/** What a lookup finds is not the request's text, though the request may choose it. */
-function sourcesOfEntry({ variable, apiCall }: ContextEntry, templates: Templates, scope: Scope): Source[] {
+/** What a lookup finds is not the request's text, though the request may choose it. But its author wrote the image. */
+function sourcesOfEntry(
+  { variable, apiCall, imageRegistry }: ContextEntry,
+  templates: Templates,
+  scope: Scope,
+  load: Fill,
+): Source[] {
+  if (imageRegistry) return [{ root: load(scope), path: [] }];
   const { jmesPath, default: fallback } = variable ?? apiCall ?? {};
   const readsScope = variable !== undefined && variable.value == null;
   const data = readsScope ? undefined : templates.sourcesOfValue(variable?.value, scope);
   const found = jmesPath ? templates.sourcesOfQuery(jmesPath, scope, data) : (data ?? []);
   return [...found, ...templates.sourcesOfValue(fallback, scope)];
+}
+
+function imageLoader(
+  name: string,
+  { reference, jmesPath }: NonNullable<ContextEntry["imageRegistry"]>,
+  templates: Templates,
+): Fill {
+  const imageOf = templates.text(reference);
+  const searchOf = jmesPath ? templates.search(jmesPath) : undefined;
+  return (scope) => {
+    const { call, wait, imageMetadata } = scope.evaluation;
+    const data = imageMetadata!.forContext(call, wait, imageOf(scope));
+    const result = searchOf ? searchOf(scope)(data) : data;
+    return result === undefined ? noValue(name) : result;
+  };
 }
 
 function configMapLoader(configMap: NonNullable<ContextEntry["configMap"]>, templates: Templates): Fill {

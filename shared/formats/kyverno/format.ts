@@ -55,7 +55,8 @@ export const kyverno: Runner<KyvernoBody, KyvernoModules> = (
       request = { ...request, object: asPod(object), oldObject: asPod(request.oldObject), workload: subject };
     else if (object !== request.object) request = { ...request, object };
     const given = variables && (own(variables.byName, call.request.name ?? "") ?? variables.otherwise);
-    return { call, wait, request, isTemplate, confinedTo: body.namespace, given, readsRoles };
+    const { imageMetadata } = modules;
+    return { call, wait, request, isTemplate, confinedTo: body.namespace, given, readsRoles, imageMetadata };
   }
 
   function mutate(

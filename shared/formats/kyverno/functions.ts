@@ -12,9 +12,9 @@ import { compareVersions, parseVersion, type Version } from "../../values/semver
 import { expandTemplate } from "../../values/text.ts";
 import { wildcardMatches } from "../../values/wildcard.ts";
 import type { Modules } from "../common/modules.ts";
+import { imageInfoOf } from "../images/names.ts";
 import { ARITHMETIC } from "./arithmetic.ts";
 import { RELATIONS } from "./scalars.ts";
-import { describeImage } from "./scope.ts";
 import { TIME } from "./time.ts";
 
 function reading(what: string, parse: (text: string) => unknown): (text: string) => unknown {
@@ -124,7 +124,7 @@ export function kyvernoQueryFunctions(modules: Modules): Functions {
     "compare(string, string)": order,
     "equal_fold(string, string)": (left: string, right: string) =>
       toLower(toUpper(left)) === toLower(toUpper(right)),
-    "image_normalize(string)": reading("an image", (text) => describeImage(text)?.reference),
+    "image_normalize(string)": reading("an image", (text) => imageInfoOf(text)?.reference),
     "items(object|array, string, string)": items,
     "label_match(object, object)": (wanted: JsonRecord, labels: JsonRecord) =>
       paid(Object.entries(wanted)).every(([key, value]) => jsonEqual(own(labels, key), value)),

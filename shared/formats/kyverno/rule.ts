@@ -17,13 +17,14 @@ import { compileContext } from "./context.ts";
 import { byFootprint, byOffences, creationOfOld, refusesByAsker, type AddsNothing } from "./existing.ts";
 import { widensGrant } from "./grants.ts";
 import { filtersHold, forAnyUser, forNobody, matchesAny } from "./match.ts";
-import { compileEdit, type Rewrite } from "./mutate.ts";
+import { compileEdit } from "./mutate.ts";
 import { compileOffences } from "./offences.ts";
 import { isExcluded, type Breach, type PodSecurityStandard } from "./pod-security.ts";
 import { Revision } from "./revision.ts";
 import { rootScope, type Evaluation, type Scope } from "./scope.ts";
 import type { Fill, Templates } from "./templates.ts";
 import { compileCheck, type Judge } from "./validate.ts";
+import type * as imageRules from "./verify-images.ts";
 
 /** A string says why the rule was skipped, and undefined that it does not match. */
 export type RuleResult<T> = T | string | undefined;
@@ -37,6 +38,7 @@ const STEPS_TO_CHECK_CONTAINER = 40;
 export interface KyvernoModules extends CelModules {
   cel?: CelRunner;
   podSecurityStandard?: PodSecurityStandard;
+  imageRules?: typeof imageRules;
 }
 
 export class CompiledRule {
@@ -48,7 +50,7 @@ export class CompiledRule {
   readonly #applies: Fill;
   readonly #exceptions: (Exception & { holds: Fill })[];
   readonly #judge: Judge | undefined;
-  readonly #rewrite: Rewrite | undefined;
+  readonly #rewrite: Fill<ReviewedObject> | undefined;
   /** Few updates are refused, so this is compiled at its first use. */
   #addsNothing: AddsNothing | undefined;
 
@@ -68,14 +70,14 @@ export class CompiledRule {
       ...one,
       holds: compileExceptionConditions(one.conditions, templates),
     }));
-    this.#rewrite = rule.mutate && compileEdit(rule.mutate, templates, modules);
+    this.#rewrite = rule.mutate && this.#rewriteOf(rule.mutate);
     this.#judge = rule.validate && this.#judgeOf(rule.validate);
   }
 
   mutate(evaluation: Evaluation): RuleResult<ReviewedObject> {
     const scope = this.#enter(evaluation);
     if (typeof scope !== "object") return scope;
-    return this.#rewrite!(scope, Revision.of(evaluation.request.object!)).object;
+    return this.#rewrite!(scope);
   }
 
   validate(evaluation: Evaluation): RuleResult<readonly Violation[]> {
@@ -87,6 +89,8 @@ export class CompiledRule {
   /** Whether an update that breaks the rule is let through, because the stored object broke it in the same way. */
   excuses(update: Evaluation): boolean {
     const { match, validate: validation = {} } = this.rule;
+    // A rule about images has already left out those that the stored object had.
+    if (validation.images) return false;
     if (validation.allowExistingViolations === false || widensGrant(update.request)) return false;
     const before = creationOfOld(update);
     if (!filtersHold(forNobody(match), before, before.isTemplate)) return false;
@@ -157,8 +161,24 @@ export class CompiledRule {
     );
   }
 
+  #rewriteOf(edit: NonNullable<KyvernoRule["mutate"]>): Fill<ReviewedObject> {
+    if (edit.images) return this.#modules.imageRules!.compilePinning(edit.images, this.#templates);
+    const rewrite = compileEdit(edit, this.#templates, this.#modules);
+    return (scope) => rewrite(scope, Revision.of(scope.evaluation.request.object!)).object;
+  }
+
   #judgeOf(validation: Validation): Judge {
-    const { podSecurity, cel, message = "" } = validation;
+    const { podSecurity, cel, images, message = "" } = validation;
+    if (images) {
+      const coveredOld = ({ evaluation }: Scope): boolean =>
+        isMet(() => typeof this.#enter(creationOfOld(evaluation)) === "object", rootScope(evaluation));
+      return this.#modules.imageRules!.compileVerification(
+        images,
+        this.#templates,
+        this.#modules,
+        coveredOld,
+      );
+    }
     if (cel) return this.#celJudgeOf(cel);
     if (!podSecurity) return compileCheck(validation, message, this.#templates);
     const breachesOf = this.#breachesOf(podSecurity);

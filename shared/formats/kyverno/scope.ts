@@ -1,16 +1,16 @@
 // The variables that a rule's expressions can read.
 
 import type { Call } from "../../admission/context.ts";
-import { parseImage } from "../../kubernetes/images.ts";
 import { CONTAINER_LISTS, imagesOf, templateOf } from "../../kubernetes/pods.ts";
 import type { AdmissionRequest, ReviewedObject } from "../../kubernetes/review.ts";
 import { LazyRecord } from "../../languages/jmespath/compile.ts";
 import { reshaped, type Source } from "../../languages/jmespath/sources.ts";
-import { spend } from "../../values/budget.ts";
 import { groupBy } from "../../values/collections.ts";
 import { HandlerError } from "../../values/errors.ts";
 import { own, valueAt, withValue, type JsonRecord } from "../../values/json.ts";
 import type { Wait } from "../common/waiting.ts";
+import type * as imageMetadata from "../images/metadata.ts";
+import { imageInfoOf } from "../images/names.ts";
 import { rolesOf } from "./roles.ts";
 
 /** One run of one rule. */
@@ -24,6 +24,7 @@ export interface Evaluation {
   /** A test suite's values, by dotted name. */
   given: Readonly<JsonRecord> | undefined;
   readsRoles: boolean;
+  imageMetadata: typeof imageMetadata | undefined;
 }
 
 /** Each scope adds one variable to its parent's, and works it out on first use. */
@@ -68,6 +69,11 @@ export class Scope extends LazyRecord {
     );
   }
 
+  /** Each of a record's fields is a variable, unless there is one of that name already. */
+  withFields(record: JsonRecord): Scope {
+    return new FieldScope(this, record);
+  }
+
   withElement(element: unknown, index: number, nesting: number, listSources: () => Source[]): Scope {
     return new ElementScope(this, element, index, nesting, listSources);
   }
@@ -97,6 +103,19 @@ class RootScope extends Scope {
     if (name === "images")
       return (this.#images ??= describeImages(request.object ?? request.oldObject ?? {}));
     return serviceAccountPart(name, request);
+  }
+}
+
+class FieldScope extends Scope {
+  readonly #record: JsonRecord;
+
+  constructor(parent: Scope, record: JsonRecord) {
+    super(parent.evaluation, parent);
+    this.#record = record;
+  }
+
+  override get(name: string): unknown {
+    return super.get(name) ?? own(this.#record, name);
   }
 }
 
@@ -157,7 +176,7 @@ function describeImages(object: ReviewedObject): JsonRecord {
   const described: Record<string, JsonRecord> = {};
   for (const [list, images] of groupBy(imagesOf({ spec: containers }), (placed) => placed.list)) {
     const entries = images.map(({ name, image, path }) => {
-      const parts = image?.trim() ? (describeImage(image) ?? invalidImage(name)) : {};
+      const parts = image?.trim() ? (imageInfoOf(image) ?? invalidImage(name)) : {};
       return [name, { ...parts, jsonPointer: `/${path.join("/")}` }];
     });
     described[list] = Object.fromEntries(entries);
@@ -168,22 +187,4 @@ function describeImages(object: ReviewedObject): JsonRecord {
 /** Without a registry, it would drop out of `images.containers.*.registry` and so pass a list of allowed ones. */
 function invalidImage(container: string): never {
   throw new HandlerError("an image reference is invalid", `that of the container ${container}`);
-}
-
-/** Kyverno adds the default registry and tag, but not `library/`. */
-export function describeImage(image: string): Record<string, string> | undefined {
-  spend(30 + image.length / 8);
-  const parsed = parseImage(image);
-  if (!parsed) return undefined;
-  const { registry, repository, digest, tag = digest ? undefined : "latest" } = parsed;
-  const path = image.includes(repository) ? repository : repository.replace(/^library\//, "");
-  return {
-    registry,
-    name: path.slice(path.lastIndexOf("/") + 1),
-    path,
-    ...(tag && { tag }),
-    ...(digest && { digest }),
-    reference: `${registry}/${path}${digest ? `@${digest}` : `:${tag}`}`,
-    referenceWithTag: `${registry}/${path}:${tag ?? ""}`,
-  };
 }

@@ -1,8 +1,14 @@
 // When a ClusterPolicy's handler may have something to say. It follows shared/formats/kyverno/rule.ts.
 
-import type { Exception, KyvernoBody, KyvernoRule } from "../../../../shared/formats/kyverno/body.ts";
+import type {
+  Exception,
+  ImageRule,
+  KyvernoBody,
+  KyvernoRule,
+} from "../../../../shared/formats/kyverno/body.ts";
 import { matchesAny } from "../../../../shared/formats/kyverno/match.ts";
 import { MAX_RULE_NAME_LENGTH } from "../../../../shared/formats/kyverno/rule.ts";
+import { hasVariables } from "../../../../shared/formats/kyverno/templates.ts";
 import { getOrInsert } from "../../../../shared/values/collections.ts";
 import { formatPlace } from "../../../base/yaml/read.ts";
 import type { FromCode } from "../../../manifests/screens/front-end.ts";
@@ -20,10 +26,11 @@ import type { Input } from "../../../manifests/screens/logic/input.ts";
 import { isLeftAlone, mayEditTemplate, workloadInput } from "../../common/cel-screen/autogen.ts";
 import { screenCelBody } from "../../common/cel-screen/index.ts";
 import type { ReadPolicy } from "../../common/reading.ts";
+import { mayHaveImage } from "../../images/patterns.ts";
 import { conditionsHold } from "./conditions.ts";
 import { filtersHold, hasMode, KIND } from "./match.ts";
 import { mayBreach } from "./pod-security.ts";
-import { objectOf, requestOf, rootScope, type View } from "./request.ts";
+import { objectOf, podOf, requestOf, rootScope, type View } from "./request.ts";
 import { traceCheck, traceEdit } from "./steps.ts";
 import { withContext, withVariables, type Scope } from "./templates.ts";
 import { Trace } from "./trace.ts";
@@ -113,6 +120,15 @@ function exceptionsOf(
     });
 }
 
+function traceImages(trace: Trace, { extractors, checks }: ImageRule, input: Input): void {
+  const pod = podOf(input);
+  const patterns = checks.flatMap(({ references }) => references);
+  if (extractors || !pod) trace.giveUp("the images of a custom kind");
+  else if (hasVariables([patterns, checks.map(({ skipped }) => skipped)]))
+    trace.giveUp("a variable in imageReferences");
+  else trace.sendIf(mayHaveImage(pod, patterns));
+}
+
 function traceBody(
   scope: Scope,
   { validate, mutate }: KyvernoRule,
@@ -121,7 +137,10 @@ function traceBody(
 ): void {
   const { trace } = scope;
   const { input } = view;
-  if (!validate) {
+  const images = (validate ?? mutate)?.images;
+  if (images) {
+    traceImages(trace, images, input);
+  } else if (!validate) {
     if (mutate && input.object) traceEdit(scope, mutate, objectOf(trace, view, "object"));
     else trace.giveUp("a mutation of a deleted object");
   } else if (validate.cel) {

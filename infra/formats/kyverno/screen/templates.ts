@@ -46,7 +46,7 @@ export function withVariables(scope: Scope, names: readonly string[], load: () =
 }
 
 export function withContext(outer: Scope, entries: readonly ContextEntry[] = []): Scope {
-  return entries.reduce((scope, { name, variable, apiCall }) => {
+  return entries.reduce((scope, { name, variable, apiCall, imageRegistry }) => {
     const { trace } = scope;
     if (name.includes(".")) {
       const [, quoted, bare] = /"([^"]*)"|([^.]+)/.exec(name) ?? [];
@@ -54,7 +54,8 @@ export function withContext(outer: Scope, entries: readonly ContextEntry[] = [])
         trace.giveUp("a context entry with a dot in its name"),
       );
     }
-    const lookup = apiCall ? "an apiCall" : "a lookup of a ConfigMap";
+    const other = imageRegistry ? "a lookup of an image" : "a lookup of a ConfigMap";
+    const lookup = apiCall ? "an apiCall" : other;
     return withVariables(scope, [name], () => (variable ? load(scope, variable) : trace.giveUp(lookup)));
   }, outer);
 }
