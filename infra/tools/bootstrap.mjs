@@ -73,6 +73,7 @@ installPrograms({
   ...CONTROL_PLANE,
   opa: "opa",
   ...(task !== "start" && { kyverno: "kyverno-cli", helm: "kubernetes-helm" }),
+  ...(["test:images", "bench"].includes(task) && { cosign: "cosign=3", crane: "crane" }),
 });
 if (!hasCurrentNode())
   stop("Install Node 22.19 or later, or install micromamba and this script will fetch it.");
@@ -90,9 +91,13 @@ const RELEASE_TESTS = ["endpoints", "gitops", "rollback"].map(
   (name) => `test/infra/fleet/${name}.cluster.test.ts`,
 );
 
+/** These need `cosign` and two registries. */
+const IMAGE_TESTS = "test/images/";
+
 const commands = {
   start: ["node", "dist/postern.js", "dev", ...(hasSandbox ? ["--sandbox"] : [])],
-  test: [...VITEST, ...RELEASE_TESTS.map((file) => `--exclude=${file}`)],
+  test: [...VITEST, ...[...RELEASE_TESTS, `${IMAGE_TESTS}**`].map((file) => `--exclude=${file}`)],
+  "test:images": [...VITEST, IMAGE_TESTS],
   "test:releases": [...VITEST, ...RELEASE_TESTS],
   bench: ["node", "--experimental-strip-types", "test/bench/main.ts"],
   exec: [],

@@ -71,7 +71,7 @@ export function workerdModules(project) {
 function workerdConfig(project, port) {
   return `using Workerd = import "/workerd/workerd.capnp";
     const config :Workerd.Config = (
-      services = [(name = "main", worker = (
+      services = [(name = "internet", network = (allow = ["127.0.0.0/8"])), (name = "main", worker = (
         modules = [${workerdModules(project)}],
         compatibilityDate = "${COMPATIBILITY_DATE}",
         bindings = [(name = "POSTERN_SECRET", text = "${SECRET}")]))],

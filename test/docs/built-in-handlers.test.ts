@@ -7,7 +7,8 @@ import { KIND_NAMES, resolveKind } from "../../shared/kubernetes/kinds.ts";
 import { apiVersionOf } from "../../shared/kubernetes/objects.ts";
 import { appWithFacts } from "../support/facts.ts";
 
-const handlers = { ...library };
+// These need a registry, and have pages of their own.
+const { verifyImages: _, pinDigests: __, attestation: ___, ...handlers } = library;
 
 const page = readFileSync(new URL("../../docs/reference/built-in-handlers.md", import.meta.url), "utf8");
 const examples = [...page.matchAll(/^## `(\w+)`\n[^]*?^```ts\n([^]*?)^```\n\n```yaml\n([^]*?)^```/gm)].map(

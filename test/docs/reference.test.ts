@@ -54,7 +54,8 @@ describe("config keys", () => {
   const [mutator, validator] = schemas.handlerSchema.options;
   // `mutator()` turns `mutate` into `rewrite`; the rest of these are set for the user.
   const handler = { ...mutator.shape, ...validator.shape };
-  for (const key of ["type", "options", "withoutLookups", "neverEdits"]) delete handler[key];
+  const internal = ["withoutLookups", "neverEdits", "judgesOldViolators", "runsLast", "editsRunningPods"];
+  for (const key of ["type", "options", ...internal]) delete handler[key];
 
   test.each(
     Object.entries({
