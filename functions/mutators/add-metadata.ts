@@ -1,5 +1,5 @@
-import { configure, mutator, own, withValue } from "postern";
-import type { Context, KubernetesObject, Labels, Mutator, MutatorSettings } from "postern";
+import { configure, mutator, own } from "postern";
+import type { Context, KubernetesObject, Mutator, MutatorSettings } from "postern";
 import { refuseSubresources } from "../support/match.ts";
 import { callable, labelKey, labelValue } from "../support/schemas.ts";
 
@@ -22,19 +22,18 @@ export interface AddMetadataOptions extends MutatorSettings {
 export function addMetadata(options: AddMetadataOptions): Mutator {
   const { labels = {}, annotations = {}, overwrite = false } = options;
 
-  function filled(
-    present: Labels | undefined,
+  function fill(
+    metadata: KubernetesObject["metadata"],
+    field: "labels" | "annotations",
     values: Values,
     context: Context<KubernetesObject>,
-  ): Labels | undefined {
-    let result = present;
+  ): void {
     for (const key in values) {
-      if (!overwrite && own(present, key) !== undefined) continue;
+      if (!overwrite && own(metadata[field], key) !== undefined) continue;
       const source = values[key];
       const value = typeof source === "function" ? source(context) : source;
-      if (value !== undefined) result = withValue(result, [key], value);
+      if (value !== undefined) (metadata[field] ??= {})[key] = value;
     }
-    return result;
   }
 
   // A copy of `metadata` would parse its `managedFields`, which a draft leaves unread.
@@ -42,10 +41,8 @@ export function addMetadata(options: AddMetadataOptions): Mutator {
     name: "add-metadata",
     match: { kinds: ["Pod"] },
     mutate({ metadata }, context) {
-      const allLabels = filled(metadata.labels, labels, context);
-      const allAnnotations = filled(metadata.annotations, annotations, context);
-      if (allLabels) metadata.labels = allLabels;
-      if (allAnnotations) metadata.annotations = allAnnotations;
+      fill(metadata, "labels", labels, context);
+      fill(metadata, "annotations", annotations, context);
     },
   });
   return configure(
