@@ -110,18 +110,28 @@ export function locationOf(fn: AnyFunction): Debugger.Location | undefined {
   return insideOf(fn).location;
 }
 
-let scriptStarts: Map<string, { line: number; column: number }> | undefined;
+let scripts: Map<string, Debugger.ScriptParsedEventDataType> | undefined;
 
-/** A script's text, and the position at which V8 takes it to start. The first call is slow. */
-export function sourceOfScript(scriptId: string): { source: string; line: number; column: number } {
-  if (!scriptStarts) {
-    const starts = (scriptStarts = new Map());
-    connected().on("Debugger.scriptParsed", ({ params }) =>
-      starts.set(params.scriptId, { line: params.startLine, column: params.startColumn }),
-    );
+/** The first call is slow. */
+function scriptOf(scriptId: string): Debugger.ScriptParsedEventDataType | undefined {
+  if (!scripts) {
+    const parsed = (scripts = new Map());
+    connected().on("Debugger.scriptParsed", ({ params }) => parsed.set(params.scriptId, params));
     ask("Debugger.enable", {});
     ask("Debugger.setSkipAllPauses", { skip: true });
   }
+  return scripts.get(scriptId);
+}
+
+/** Much of Node is JavaScript, and from its variables the whole process can be reached. */
+export function isPartOfNode(fn: AnyFunction): boolean {
+  const location = locationOf(fn);
+  return location !== undefined && scriptOf(location.scriptId)?.url.startsWith("node:") === true;
+}
+
+/** A script's text, and the position at which V8 takes it to start. */
+export function sourceOfScript(scriptId: string): { source: string; line: number; column: number } {
+  const { startLine: line = 0, startColumn: column = 0 } = scriptOf(scriptId) ?? {};
   const { scriptSource } = ask<Debugger.GetScriptSourceReturnType>("Debugger.getScriptSource", { scriptId });
-  return { source: scriptSource, line: 0, column: 0, ...scriptStarts.get(scriptId) };
+  return { source: scriptSource, line, column };
 }

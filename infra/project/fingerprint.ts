@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { types } from "node:util";
 import type { Node } from "acorn";
 import { getOrInsert } from "../../shared/values/collections.ts";
-import { hiddenStateOf, scopeHolding, treeOf, type AnyFunction } from "../base/closures.ts";
+import { hiddenStateOf, isPartOfNode, scopeHolding, treeOf, type AnyFunction } from "../base/closures.ts";
 
 export function digestOfText(text: string): string {
   return createHash("sha256").update(text).digest("hex").slice(0, 12);
@@ -70,6 +70,7 @@ function contentsOfFunction(fn: AnyFunction): unknown[] {
     const bound = ["[[TargetFunction]]", "[[BoundThis]]", "[[BoundArgs]]"].map((slot) => hidden.get(slot));
     return bound[0] ? bound : [fn.name];
   }
+  if (isPartOfNode(fn)) return [fn.name];
   const { digest, names } = getOrInsert(shapes, tree, () => shapeOf(tree));
   const captured = names.map((name) => {
     const scope = scopeHolding(name, fn);

@@ -150,6 +150,7 @@ test("every built-in and twenty zod schemas are digested quickly", async () => {
     immutableFields: { match: { kinds: ["Service"] }, fields: ["spec.type"] },
     maxResources: { container: { cpu: "1" } },
     noMutableTags: {},
+    pinDigests: { images: ["quay.io"] },
     podSecurity: { level: "restricted" },
     protectFromDeletion: {},
     registryMirror: { mirrors: { "docker.io": "mirror.example.com" } },
@@ -160,8 +161,9 @@ test("every built-in and twenty zod schemas are digested quickly", async () => {
     scheduling: { nodeSelector: { a: "b" } },
     sidecar: { container: { name: "a", image: "a:1" } },
     uniqueIngressHosts: {},
+    verifyImages: { images: ["ghcr.io"], keyless: [{ issuer: "https://issuer.example", subject: "ci" }] },
   };
-  expect(Object.keys(calls)).toEqual(Object.keys(builtIns).sort());
+  expect([...Object.keys(calls), "attestation"].sort()).toEqual(Object.keys(builtIns).sort());
   using folder = await createProject({
     "postern.config.ts": `
       import { validator } from "postern";
@@ -173,7 +175,7 @@ test("every built-in and twenty zod schemas are digested quickly", async () => {
           validate: (map) => (schema.safeParse(map).success ? [] : [{ message: "malformed" }]) });
       };
       export default { url: "https://localhost", clusters: { prod: {} }, handlers: [
-        ...Object.entries(${JSON.stringify(calls)}).map(([name, options]) => builtIns[name](options)),
+        ...Object.entries(${JSON.stringify(calls)}).flatMap(([name, options]) => builtIns[name](options)),
         Array.from({ length: 20 }, withSchema),
       ] };`,
   });

@@ -378,13 +378,9 @@ describe("Kyverno's CEL libraries", () => {
     expect([...current.hosts, ...current.kinds]).toHaveLength(1);
   });
 
-  test.each([
-    "image.getMetadata('a')",
-    "globalContext.get('a')",
-    "http.client('a')",
-    "generator.apply('a', [])",
-  ])("%s says why it is not supported", (call) =>
-    expect(remarksOn(checking(`${call} != null`))).toContain("is not supported: "),
+  test.each(["globalContext.get('a')", "http.client('a')", "generator.apply('a', [])"])(
+    "%s says why it is not supported",
+    (call) => expect(remarksOn(checking(`${call} != null`))).toContain("is not supported: "),
   );
 
   test.each([

@@ -35,7 +35,7 @@ spec:
     ["\"'a'.startWith('b')\"", "7:24: rule: undeclared reference to 'startWith'"],
     ["variables.later", '7:19: rule: no variable "later" is defined before this'],
     ["true && authorizer.path('/').check('get').allowed()", "7:27: rule: authorizer is not supported"],
-    ["image.GetMetadata('a').config", "7:19: rule: image.GetMetadata is not supported"],
+    ["generator.Apply('a', [])", "7:19: rule: generator.Apply is not supported"],
     ["\"'a'.matches('(?=b)')\"", "7:24: rule: error parsing regexp"],
     ["http.Get(object.metadata.name).ok", "7:19: rule: the host of a lookup is not spelled out"],
   ])("at %j, with its place", (expression, remark) => {

@@ -184,13 +184,13 @@ describe("the build", () => {
     using project = await createProject({
       "policies/all.yaml": toYamlStream([
         clusterPolicy(noLatest),
-        clusterPolicy({ verifyImages: [{}] }, {}, "signed"),
+        clusterPolicy({ validate: { manifests: {} } }, {}, "signed"),
       ]),
     });
     const { code, stdout, stderr } = await project.run(["check", "--policy", "policies"]);
     expect([code, stderr]).toEqual([1, "1 would run, 1 would not\n"]);
     expect(stdout).toMatch(
-      /^runs +policy\/rule .*\nunsupported signed\/rule \(policies\/all.yaml:\d+\): verifying image/,
+      /^runs +policy\/rule .*\nunsupported signed\/rule \(policies\/all.yaml:\d+\): verifying manifest/,
     );
   });
 });
