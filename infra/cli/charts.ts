@@ -16,6 +16,7 @@ import { HANDLERS_ANNOTATION } from "../manifests/names.ts";
 import { PROJECT_LABEL, projectName } from "../manifests/webhooks.ts";
 import { functionAddressOf } from "../project/destination.ts";
 import { requireCluster, type Project } from "../project/project.ts";
+import { sidesOf } from "../project/sides.ts";
 import type { ExitCode } from "./program.ts";
 
 /** A chart, compared with what is in its folder. */
@@ -86,8 +87,10 @@ function describeLeftOver(folder: string): string {
 
 function compare(project: Project, cluster: Cluster, folder: string): Comparison {
   const { config } = project;
-  const { url, ca } = functionAddressOf(project, cluster);
-  const chart = chartOf(config, cluster, { url, caBundle: ca && btoa(ca) });
+  const [address, standby] = sidesOf(config, cluster)
+    .map((side) => functionAddressOf(project, side))
+    .map(({ url, ca }) => ({ url, caBundle: ca && btoa(ca) }));
+  const chart = chartOf(config, cluster, address!, standby);
   if (existsSync(folder) && !statSync(folder).isDirectory()) throw new Failure(`${folder} is not a folder`);
 
   const files = Object.entries(chart.files).map(([name, text]) => {

@@ -1,16 +1,15 @@
+import { unique } from "../../shared/values/collections.ts";
 import { note, shellWord } from "../base/terminal.ts";
 import { deployInOrder, recordBuild, type Deployed, type Deployment } from "../fleet/deploy.ts";
-import { concernsAbout, ensureSecret, everyTarget, survey } from "../fleet/preflight.ts";
-import type { Target } from "../fleet/targets.ts";
+import { endpointsToDeploy } from "../fleet/order.ts";
+import { concernsAbout, ensureSecret, survey } from "../fleet/preflight.ts";
 import { buildForEveryHost, publisherOf } from "../hosts/index.ts";
-import { endpointsOf, type Endpoint } from "../project/endpoints.ts";
-import type { Project } from "../project/project.ts";
+import type { Endpoint } from "../project/endpoints.ts";
 import { secretsOf } from "../project/secrets.ts";
 import { tryBuild } from "../tools/audit/trial.ts";
 import { conclude, review } from "./apply.ts";
 import type { ExitCode } from "./program.ts";
-import { millisecondsOf, settingsOf, type RolloutOptions } from "./rollout.ts";
-import { loadFleet } from "./selection.ts";
+import { loadCallers, millisecondsOf, settingsOf, type RolloutOptions } from "./rollout.ts";
 import { exitOnSignals } from "./signals.ts";
 
 interface Options extends RolloutOptions {
@@ -20,8 +19,13 @@ interface Options extends RolloutOptions {
 export async function run(options: Options): Promise<ExitCode> {
   const settings = settingsOf(options);
   const watchMs = options.watch === undefined ? undefined : millisecondsOf("--watch", options.watch);
-  const { project, targets: selected } = await loadFleet(options);
-  const endpoints = endpointsToDeploy(project, selected, options);
+  const { project, selected, fleet } = await loadCallers(options);
+  const endpoints = endpointsToDeploy(project.config, {
+    fleet: fleet.map(({ cluster }) => cluster),
+    selected: selected.map(({ cluster }) => cluster),
+    isEverything: (options.cluster ?? options.endpoint ?? options.selector ?? options.context) === undefined,
+    named: options.endpoint,
+  });
   // An endpoint that cannot be published must stop the ones before it too.
   for (const endpoint of endpoints) publisherOf(endpoint, options.command);
   const outputs = await buildForEveryHost(project);
@@ -37,7 +41,7 @@ export async function run(options: Options): Promise<ExitCode> {
     tryBuild: (plan, handlers) => tryBuild(project, plan, handlers),
   };
 
-  const scope = { endpoints, selected, fleet: everyTarget(project, options), takeOver: options.takeOver };
+  const scope = { endpoints, selected, fleet, takeOver: options.takeOver };
   const surveyed = await survey(deployment, scope);
   const { plans, failures } = surveyed;
   await review({ values: plans, failures }, options, await concernsAbout(deployment, endpoints, plans));
@@ -45,19 +49,10 @@ export async function run(options: Options): Promise<ExitCode> {
   const deployed = await deployInOrder(deployment, scope, surveyed);
   const code = conclude(deployed, failures, options);
   explainHalt(deployed, endpoints);
+  for (const name of unique(selected.flatMap(({ cluster }) => cluster.standby ?? [])))
+    if (!endpoints.some((one) => one.name === name))
+      note(`${name} stands by for these clusters, and was left as it is. Deploy it before they need it.`);
   return code;
-}
-
-/** One that serves no cluster yet is deployed when it is named, or when everything is. */
-function endpointsToDeploy({ config }: Project, selected: readonly Target[], options: Options): Endpoint[] {
-  const isEverything =
-    (options.cluster ?? options.endpoint ?? options.selector ?? options.context) === undefined;
-  return endpointsOf(config).filter(
-    ({ name }) =>
-      isEverything ||
-      options.endpoint?.includes(name) ||
-      selected.some(({ cluster }) => cluster.endpoint === name),
-  );
 }
 
 function explainHalt({ halt }: Deployed, endpoints: readonly Endpoint[]): void {

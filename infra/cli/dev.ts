@@ -2,7 +2,7 @@ import { relative } from "node:path";
 import { createInterface } from "node:readline";
 import { describeError } from "../../shared/values/errors.ts";
 import { Failure } from "../base/failure.ts";
-import { requireCurrentNode } from "../base/installation.ts";
+import { requireCurrentNode } from "../base/node-version.ts";
 import { findProgram } from "../base/programs.ts";
 import { note, shellWord } from "../base/terminal.ts";
 import { portOf } from "../hosts/node/flags.ts";

@@ -1,18 +1,22 @@
 import { Failure } from "../base/failure.ts";
 import { note } from "../base/terminal.ts";
+import type { HostName } from "../hosts/index.ts";
 import { ENV_FILE, environmentOf, storeNewSecret } from "../project/secrets.ts";
 import { scaffold } from "../tools/scaffold.ts";
 import type { ExitCode } from "./program.ts";
 
-export async function run(folder = "."): Promise<ExitCode> {
-  const files = [...scaffold(folder), ...createSecret(folder)];
+export async function run(given: string | undefined, { host }: { host: HostName }): Promise<ExitCode> {
+  const folder = given ?? ".";
+  const files = [...scaffold(folder, host), ...createSecret(folder)];
   note(`Created ${files.join(", ")}.
 
 Next${folder === "." ? "" : `, in ${folder}`}:
   npm install
   npx postern check examples     # what a cluster would do with two pods
   npx postern test               # the cases in postern-test.yaml
-  npx postern dev --sandbox      # admit through the handlers on a throwaway API server`);
+  npx postern dev --sandbox      # admit through the handlers on a throwaway API server
+
+To deploy, follow node_modules/postern/docs/hosts/${host}.md.`);
   return 0;
 }
 

@@ -10,6 +10,7 @@ import { generateConfigurations } from "../manifests/generate.ts";
 import { destinationOf } from "../project/destination.ts";
 import { clusterOrFirst, loadProject } from "../project/project.ts";
 import { secretOf } from "../project/secrets.ts";
+import { sidesOf } from "../project/sides.ts";
 import { runCharts } from "./charts.ts";
 import type { ExitCode, ProjectOptions } from "./program.ts";
 
@@ -35,7 +36,8 @@ export async function run(options: Options): Promise<ExitCode> {
   const destination = await destinationOf(project, cluster, secret);
   if (options.admissionConfig !== undefined) {
     const token = await deriveToken(secret, "bearer", cluster);
-    writeBearerFiles(resolve(options.admissionConfig), destination.url, token);
+    const urls = sidesOf(project.config, cluster).flatMap(({ url }) => url ?? []);
+    writeBearerFiles(resolve(options.admissionConfig), urls, token);
     return 0;
   }
   const items = generateConfigurations(project.config, cluster, destination);
@@ -47,9 +49,9 @@ export async function run(options: Options): Promise<ExitCode> {
   return 0;
 }
 
-function writeBearerFiles(folder: string, url: string, token: string): void {
+function writeBearerFiles(folder: string, urls: string[], token: string): void {
   mkdirSync(folder, { recursive: true });
-  const files = bearerFiles(url, token, folder);
+  const files = bearerFiles(urls, token, folder);
   writePrivately(join(folder, "postern.kubeconfig"), toYaml(files["postern.kubeconfig"]));
   writeFileSync(join(folder, "admission.yaml"), toYaml(files["admission.yaml"]), { mode: 0o600 });
   note(

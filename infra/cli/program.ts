@@ -42,6 +42,11 @@ export function createProgram(): Command {
   program
     .command("init [folder]")
     .description("create a small working project")
+    .addOption(
+      new Option("--host <host>", "where the function will run")
+        .choices(["workers", "node", "lambda"])
+        .default("workers"),
+    )
     .action(lazily(() => import("./init.ts")));
 
   projectCommand("dev", "run the function under wrangler dev, and reload it on save")
@@ -52,7 +57,7 @@ export function createProgram(): Command {
     .option("--url <url>", "where kind, minikube or a tunnel reaches the function")
     .action(lazily(() => import("./dev.ts")));
 
-  projectCommand("build", "write the Worker and the Node server to .postern/").action(
+  projectCommand("build", "write the function, for each host, to .postern/").action(
     lazily(() => import("./build.ts")),
   );
 
@@ -177,6 +182,12 @@ export function createProgram(): Command {
     .option("--drop <handler>", "a fail-closed handler that may stop being enforced; repeatable", collect)
     .action(lazily(() => import("./rollback.ts")));
 
+  fleetCommand("failover", "point the clusters' webhooks at their standby")
+    .option("--back", "point them at their own endpoint again")
+    .option("--force", "move even to an endpoint that is at another release, or has no facts")
+    .addOption(output("text", "json"))
+    .action(lazily(() => import("./failover.ts")));
+
   fleetCommand("status", "show each cluster's state, latency and failed calls")
     .addOption(output("text", "json"))
     .action(lazily(() => import("./status.ts")));
@@ -191,7 +202,7 @@ export function createProgram(): Command {
     .option("--watch", "keep them current until stopped")
     .option("--rbac", "print the role and Deployment that run --watch inside a cluster")
     .option("-n, --namespace <name>", "with --rbac: an exempt namespace to run in", "kube-system")
-    .option("--image <image>", "with --rbac: an image built from infra/fleet/sync/Dockerfile")
+    .option("--image <image>", "with --rbac: an image built from infra/Dockerfile")
     .option("--url <url>", "run without a project, on POSTERN_FACTS_TOKEN, for the function at this URL")
     .addOption(output("text", "json"))
     .action(lazily(() => import("./sync.ts")));

@@ -4,8 +4,7 @@ import { note, shellWord } from "../base/terminal.ts";
 import { droppedBy, findOtherNames, findOtherUrls, wrongCluster } from "../fleet/guards.ts";
 import { loadBuild, readHistory, updateHistory } from "../fleet/history.ts";
 import { planClusters, type Plan } from "../fleet/plan.ts";
-import { everyTarget } from "../fleet/preflight.ts";
-import { entriesAfterRollback, planRollback } from "../fleet/rollback.ts";
+import { entriesAfterRollback, planRollback, rollBackStandbys } from "../fleet/rollback.ts";
 import { haltOn, prepare, publishAndNarrow } from "../fleet/rollout.ts";
 import { acrossClusters, type Target } from "../fleet/targets.ts";
 import { publisherOf } from "../hosts/index.ts";
@@ -15,8 +14,7 @@ import { secretsOf, type Secrets } from "../project/secrets.ts";
 import { conclude, review } from "./apply.ts";
 import { ask } from "./confirm.ts";
 import type { ExitCode } from "./program.ts";
-import { settingsOf, type RolloutOptions } from "./rollout.ts";
-import { loadFleet } from "./selection.ts";
+import { loadCallers, settingsOf, type RolloutOptions } from "./rollout.ts";
 import { exitOnSignals } from "./signals.ts";
 
 interface Options extends RolloutOptions {
@@ -25,7 +23,7 @@ interface Options extends RolloutOptions {
 
 export async function run(options: Options): Promise<ExitCode> {
   const settings = settingsOf(options);
-  const { project, targets: selected } = await loadFleet(options);
+  const { project, selected, fleet } = await loadCallers(options);
   const secrets = secretsOf(project);
   const rollout = { ...settings, project, secrets };
   const endpoint = requireEndpoint(project.config, await chooseEndpoint(project, selected, secrets));
@@ -33,9 +31,7 @@ export async function run(options: Options): Promise<ExitCode> {
   exitOnSignals();
 
   // The function goes back for all of its clusters, whichever were named.
-  const targets = everyTarget(project, options)
-    .filter(({ cluster }) => cluster.endpoint === endpoint.name)
-    .map((target) => selected.find(({ name }) => name === target.name) ?? target);
+  const targets = fleet.filter(({ cluster }) => cluster.endpoint === endpoint.name);
   const current = await planClusters(project, targets, secrets);
   haltOn(current.failures, options);
   const keepers = withoutStrangers(current.values);
@@ -58,6 +54,7 @@ export async function run(options: Options): Promise<ExitCode> {
   if (applied.failures.length === 0) {
     const update = { change: () => entries, targets: keepers, isPublished: true };
     for (const problem of await updateHistory(keepers, secrets, update)) note(`warning: ${problem}`);
+    failures.push(...(await rollBackStandbys(rollout, build, plans, fleet)));
   }
   return conclude(applied, failures, options);
 }
@@ -93,7 +90,7 @@ async function chooseEndpoint(
   if (only !== undefined && more.length === 0) return only;
   throw new Failure(
     names.length === 0
-      ? "that endpoint has no cluster, and so no record of its releases"
+      ? "no cluster calls that endpoint, so there is no record of its releases"
       : `say with --endpoint which one to roll back: ${names.join(" or ")}`,
   );
 }

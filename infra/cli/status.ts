@@ -1,6 +1,7 @@
 import { findDamage } from "../fleet/damaged-facts.ts";
 import { planCluster } from "../fleet/plan.ts";
 import { findRunning } from "../fleet/running.ts";
+import { idleLinkOf } from "../fleet/standby.ts";
 import { statusOf } from "../fleet/status.ts";
 import { acrossClusters } from "../fleet/targets.ts";
 import { secretsOf } from "../project/secrets.ts";
@@ -16,7 +17,8 @@ export async function run(options: FleetOptions): Promise<ExitCode> {
     return statusOf(
       plan,
       () => findRunning(project, plan, secrets),
-      () => findDamage(project, plan, secrets),
+      (link) => findDamage(project, link, secrets),
+      await idleLinkOf(project, plan, secrets.POSTERN_SECRET),
     );
   });
   const unreachable = failures.map(({ cluster }) => cluster);

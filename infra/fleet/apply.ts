@@ -14,6 +14,7 @@ import { requireAsPlanned } from "./guards.ts";
 import { factWarnings, isBehind, isInstalled, namesOf, type Plan } from "./plan.ts";
 import { ProbeFailure, probeOnce, sweepProbes, type Answer } from "./probe.ts";
 import { findStrayScreens } from "./screens.ts";
+import type { Link } from "./standby.ts";
 
 /** Makes the live configurations the desired ones, or changes nothing. Returns warnings. */
 export async function applyPlan(plan: Plan): Promise<string[]> {
@@ -92,7 +93,7 @@ function strayScreensIn({ live, desired, running }: Plan): string[] {
 
 /** Proves that the API server reaches the function at a destination, and is let in. */
 export async function proveAccepted(
-  plan: Plan,
+  plan: Link,
   destination: Destination,
   ids?: readonly string[],
 ): Promise<[Answer, ...Answer[]]> {

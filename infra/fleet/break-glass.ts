@@ -8,6 +8,7 @@ import type { Api } from "../kube/api.ts";
 import { gitOpsToolOf, type GitOpsTool } from "../kube/gitops.ts";
 import type { Configuration } from "../kube/webhook.ts";
 import { clusterNamesIn } from "../manifests/addresses.ts";
+import { PROBE_LABEL } from "../manifests/exemptions.ts";
 import {
   describeSuspension,
   isAnyCalled,
@@ -25,7 +26,7 @@ import {
 } from "./configurations.ts";
 import { wrongCluster } from "./guards.ts";
 import { deleteRecords } from "./history.ts";
-import { PROBE_LABEL, sweepProbes } from "./probe.ts";
+import { sweepProbes } from "./probe.ts";
 
 const NOT_INSTALLED = "not installed";
 

@@ -28,7 +28,16 @@ import {
 import { isBehind, isInstalled, type Plan } from "./plan.ts";
 import { survey, type Scope, type Survey } from "./preflight.ts";
 import { releaseOf } from "./release.ts";
-import { haltOn, prepare, publishAndNarrow, type Rollout } from "./rollout.ts";
+import {
+  haltOn,
+  idleLinksTo,
+  prepare,
+  publishAndNarrow,
+  publishIdle,
+  readyIdle,
+  type Rollout,
+} from "./rollout.ts";
+import type { Link } from "./standby.ts";
 import {
   acrossClusters,
   WHILE_WAITING,
@@ -56,6 +65,8 @@ interface Stage {
   plans: Plan[];
   /** All the endpoint's clusters that could be read, selected or not. */
   keepers: Plan[];
+  /** Of the selected clusters for which it stands by. */
+  idle: Link[];
   watchMs: number;
 }
 
@@ -80,20 +91,27 @@ export async function recordBuild(
 export async function deployInOrder(deployment: Deployment, scope: Scope, first: Survey): Promise<Deployed> {
   const { endpoints } = scope;
   const values: Applied[] = [];
+  // A standby that is down fails the command, and does not keep the build from the endpoints that are called.
+  const unready: ClusterFailure[] = [];
   for (const endpoint of endpoints) {
     try {
       const stage = await stageFor(deployment, endpoint, scope, first);
+      if (stage.keepers.length === 0 && stage.idle.length > 0) {
+        unready.push(...(await publishIdle(deployment, endpoint, deployment.build, stage.idle)));
+        continue;
+      }
       const applied = await deployStage(deployment, stage);
       values.push(...applied.values);
       if (applied.failures.length > 0)
-        return { values, failures: applied.failures, halt: { endpoint, isPublished: true } };
+        return { values, failures: [...unready, ...applied.failures], halt: { endpoint, isPublished: true } };
+      unready.push(...(await readyIdle(deployment, stage.idle)));
     } catch (error) {
       if (endpoints.length === 1) throw error;
-      const failures = [{ cluster: endpoint.name, error: describeError(error) }];
+      const failures = [...unready, { cluster: endpoint.name, error: describeError(error) }];
       return { values, failures, halt: { endpoint, isPublished: false } };
     }
   }
-  return { values, failures: [] };
+  return { values, failures: unready };
 }
 
 async function stageFor(
@@ -103,19 +121,25 @@ async function stageFor(
   first: Survey,
 ): Promise<Stage> {
   const isHere = ({ cluster }: Target): boolean => cluster.endpoint === endpoint.name;
+  // A cluster may have failed over since the deploy began.
+  const mayCall = (target: Target): boolean => isHere(target) || target.cluster.standby === endpoint.name;
   const here = {
     ...scope,
     endpoints: [endpoint],
-    selected: scope.selected.filter(isHere),
-    fleet: scope.fleet.filter(isHere),
+    selected: scope.selected.filter(mayCall),
+    fleet: scope.fleet.filter(mayCall),
   };
   // By a later endpoint's turn, the first survey is minutes old.
   const { plans, others } = endpoint === scope.endpoints[0] ? first : await survey(deployment, here);
-  const isLast = endpoint === scope.endpoints.at(-1);
+  const isIdle = ({ name }: Endpoint): boolean =>
+    scope.fleet.some(({ cluster }) => cluster.standby === name) &&
+    scope.fleet.every(({ cluster }) => cluster.endpoint !== name);
+  const isLast = scope.endpoints.slice(scope.endpoints.indexOf(endpoint) + 1).every(isIdle);
   return {
     endpoint,
     plans: plans.filter(isHere),
     keepers: [...plans, ...others].filter(isHere),
+    idle: await idleLinksTo(deployment, endpoint, plans),
     watchMs: deployment.watchMs ?? usualWatchMs(isLast, first),
   };
 }

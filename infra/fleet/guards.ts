@@ -62,8 +62,11 @@ export function wrongCluster(name: string, other: string): string {
   return `this cluster is installed as "${other}", not "${name}"; is the context right?`;
 }
 
-/** Rejects if somebody has turned on a fail-closed handler since the plan was made, which the plan would drop. */
+/** Rejects if somebody has turned on a fail-closed handler since the plan was made, or moved the cluster, which the plan would undo. */
 export function requireAsPlanned(plan: Plan, now: readonly Configuration[]): void {
+  const url = basesIn(now).find((one) => !basesIn([...plan.live, ...plan.desired]).includes(one));
+  if (url !== undefined)
+    throw new Failure(`its webhooks have been moved to ${url} since this began. Run the command again`);
   const added = unenforcedBy(now, [...plan.live, ...plan.desired]);
   if (added.length === 0) return;
   const names = namesOf(added, { ...plan, live: [...now] }).join(", ");

@@ -7,6 +7,7 @@ import { Failure } from "../base/failure.ts";
 import type { Api } from "../kube/api.ts";
 import { configurationName, MANAGED_BY_LABEL, PROJECT_LABEL } from "../manifests/webhooks.ts";
 import { usableSecrets, type Secrets } from "../project/secrets.ts";
+import { homeOf } from "../project/sides.ts";
 import type { Release } from "./release.ts";
 import { seal, unseal } from "./sealing.ts";
 import { acrossClusters } from "./targets.ts";
@@ -126,10 +127,10 @@ async function readCopy(keeper: Keeper, secrets: Secrets): Promise<Copy> {
   }
 }
 
-/** A cluster that has moved still has its old endpoint's history, which does not count. */
+/** A cluster that has moved still has its old endpoint's history, which does not count. A failover is no move. */
 function newestOf(copies: readonly Copy[]): Index | undefined {
   return copies
-    .flatMap(({ keeper, index }) => (index?.endpoint === keeper.cluster.endpoint ? index : []))
+    .flatMap(({ keeper, index }) => (index?.endpoint === homeOf(keeper.cluster) ? index : []))
     .sort((left, right) => right.revision - left.revision)[0];
 }
 
@@ -194,20 +195,23 @@ export async function updateHistory(
 ): Promise<string[]> {
   const { targets, parcel, isPublished } = update;
   const copies = await Promise.all(keepers.map((keeper) => readCopy(keeper, secrets)));
-  const newest = newestOf(copies);
-  const entries = update.change(newest?.entries ?? []);
-  const revision = Math.max(Date.now(), (newest?.revision ?? 0) + 1);
-  const needed = entries.flatMap(({ parts }) => parts);
+  const revision = Math.max(Date.now(), (newestOf(copies)?.revision ?? 0) + 1);
 
   const writable = copies.filter(({ name }) => targets.some((target) => target.name === name));
   const { failures } = await acrossClusters("recording", writable, async ({ keeper, ...copy }) => {
     if (copy.error) throw new Failure(copy.error);
     if (copy.isLocked && !isPublished) throw new Failure(`${LOCKED}. It is replaced if this goes through`);
+    // Clusters that have failed over to one standby each keep the history of their own endpoint.
+    const endpoint = homeOf(keeper.cluster);
+    const entries = update.change(
+      newestOf(copies.filter((one) => homeOf(one.keeper.cluster) === endpoint))?.entries ?? [],
+    );
+    const needed = entries.flatMap(({ parts }) => parts);
     const stored = await listRecords(keeper.api, keeper.project, collectionOf(keeper));
     for (const [name, content] of parcel?.contents ?? []) {
       if (!stored.some(({ metadata }) => metadata.name === name)) await write(keeper, name, content);
     }
-    const index: Index = { endpoint: keeper.cluster.endpoint, revision, entries };
+    const index: Index = { endpoint, revision, entries };
     const secret = (isPublished ? undefined : copy.secret) ?? secrets.POSTERN_SECRET;
     await write(keeper, indexName(keeper.project), seal(index, secret));
     for (const record of stored) {

@@ -22,6 +22,7 @@ import { withoutPlatformEdits } from "./platform.ts";
 import { releaseOf, type Release } from "./release.ts";
 import { findRunning, type Running } from "./running.ts";
 import { describeFollowed, findFollowed, withoutScreensOf, type Followed } from "./screens.ts";
+import { describeFailover, locate } from "./standby.ts";
 import { acrossClusters, type FleetResults, type Target } from "./targets.ts";
 
 /** A cluster, and the release that it is to get. */
@@ -72,8 +73,10 @@ async function withRunning(project: Project, plan: Plan, secrets: Secrets): Prom
   return { ...plan, running, warnings };
 }
 
-export async function planCluster(project: Project, target: Target, secret: string): Promise<Plan> {
+/** For whichever of its endpoints the cluster calls, so that a failover stays in place. */
+export async function planCluster(project: Project, given: Target, secret: string): Promise<Plan> {
   const { config } = project;
+  const target = await locate(project, given);
   const destination = await destinationOf(project, target.cluster, secret);
   const release = releaseOf(project, target.cluster, destination);
   const unfitForAutopilot = rejectedByAutopilot(config, target.cluster);
@@ -81,7 +84,8 @@ export async function planCluster(project: Project, target: Target, secret: stri
     planFor({ ...target, ...release, project: projectName(config), destination, unfitForAutopilot }),
     target.connect().then((api) => checkCustomKinds(api, config, target.cluster)),
   ]);
-  return { ...plan, warnings: [...warnings, ...plan.warnings] };
+  const failover = target.cluster.isFailedOver ? [describeFailover(target.cluster)] : [];
+  return { ...plan, warnings: [...failover, ...warnings, ...plan.warnings] };
 }
 
 /** Reads what is live. Given a plan, it makes it again. */
@@ -154,7 +158,7 @@ export function isBehind({ running, version }: Plan): boolean {
 /** The handler behind each ID. Where neither the release, the function nor the cluster names it, its hash. */
 export function namesOf(
   ids: readonly string[],
-  { handlerNames, retired, running, live }: Release & Pick<Plan, "running" | "live">,
+  { handlerNames, retired, running, live }: Pick<Plan, "handlerNames" | "retired" | "running" | "live">,
 ): string[] {
   const served = running?.rules?.handlers.map(({ name }) => name) ?? [];
   const known = [...handlerNames, ...served, ...retired, ...handlerNamesIn(live)];
@@ -163,7 +167,7 @@ export function namesOf(
 }
 
 /** What is wrong with the facts that the function has, by its own report. */
-export function factWarnings({ feeds }: Plan, { factAges = {} }: ProbeReport): string[] {
+export function factWarnings({ feeds }: Pick<Plan, "feeds">, { factAges = {} }: ProbeReport): string[] {
   return feeds.flatMap(({ kind, maxAgeSeconds }) => {
     const age = factAges[keyOfKind(kind)];
     if (age === undefined || (age !== null && age <= maxAgeSeconds)) return [];

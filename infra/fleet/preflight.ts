@@ -18,6 +18,7 @@ import { findForeign, findOtherNames, findOtherUrls, refusalsAmong } from "./gua
 import { isInstalled, namesOf, planCluster, planClusters, type Plan } from "./plan.ts";
 import { haltOn, type Rollout } from "./rollout.ts";
 import { askFunction } from "./running.ts";
+import { locateAll } from "./standby.ts";
 import { acrossClusters, describeFailure, targetOf, type ClusterFailure, type Target } from "./targets.ts";
 import { findGap, requireLasting, tokensOutliveDeploy } from "./widening.ts";
 
@@ -62,7 +63,8 @@ export interface Survey {
 /** Plans the selected clusters, and halts unless they and all others that call these endpoints are ready. */
 export async function survey(rollout: Rollout, scope: Scope): Promise<Survey> {
   const { project, secrets } = rollout;
-  const { endpoints, selected, fleet, takeOver } = scope;
+  const { endpoints, selected, takeOver } = scope;
+  const fleet = await locateAll(project, scope.fleet);
   const isDeployed = ({ cluster }: Target): boolean =>
     endpoints.some(({ name }) => name === cluster.endpoint);
   const unselected = fleet.filter(({ name }) => !selected.some((one) => one.name === name));

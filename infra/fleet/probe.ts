@@ -10,12 +10,11 @@ import { ruleFor } from "../../shared/kubernetes/rules.ts";
 import { Failure } from "../base/failure.ts";
 import { waitFor } from "../base/wait.ts";
 import { messageOf, type Api } from "../kube/api.ts";
-import type { Configuration } from "../kube/webhook.ts";
-import { withoutTokens } from "../manifests/addresses.ts";
+import type { Configuration, Webhook } from "../kube/webhook.ts";
+import { addressOf, enforces, withoutTokens } from "../manifests/addresses.ts";
+import { PROBE_LABEL } from "../manifests/exemptions.ts";
 import { configurationFor, PROJECT_LABEL, webhookName, type Destination } from "../manifests/webhooks.ts";
 import { deleteConfiguration, listConfigurations, putConfiguration } from "./configurations.ts";
-
-export const PROBE_LABEL = "postern.dev/probe";
 
 type ProbeCause = "connection" | "TLS" | "token" | "version";
 
@@ -110,6 +109,16 @@ export async function withProbe<T>(request: ProbeRequest, use: (probe: Probe) =>
 
 export function probeOnce(request: ProbeRequest): Promise<Answer> {
   return withProbe(request, (probe) => probe.ask());
+}
+
+/** The IDs that a webhook needs, and that the function which made the report does not run for it. */
+export function missingFrom(
+  { unknown, notClosed = [], retired = [] }: ProbeReport,
+  webhook: Webhook,
+): string[] {
+  const { ids = [], optional = [] } = addressOf(webhook) ?? {};
+  const lacking = enforces(webhook) ? [...unknown, ...notClosed] : unknown;
+  return ids.filter((id) => lacking.includes(id) && !retired.includes(id) && !optional.includes(id));
 }
 
 function probeConfiguration(

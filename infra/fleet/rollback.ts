@@ -1,11 +1,17 @@
 // Finds the release that an endpoint goes back to, and plans its clusters for it.
 
+import { unique } from "../../shared/values/collections.ts";
 import { own } from "../../shared/values/json.ts";
 import { Failure } from "../base/failure.ts";
+import { note, shellWord } from "../base/terminal.ts";
 import { destinationsIn, withDestination } from "../manifests/addresses.ts";
+import { requireEndpoint } from "../project/endpoints.ts";
 import type { Entry, History, RecordedBuild } from "./history.ts";
 import { isInstalled, planFor, type Plan } from "./plan.ts";
 import { credentialsOf } from "./release.ts";
+import { idleLinksTo, publishIdle, type Rollout } from "./rollout.ts";
+import { askFunction } from "./running.ts";
+import type { ClusterFailure, Target } from "./targets.ts";
 
 /** The entries that are left after a rollback. The first is the one to go back to. */
 export function entriesAfterRollback(
@@ -51,4 +57,26 @@ export async function planRollback(plan: Plan, { releases }: RecordedBuild): Pro
   if (then.keyEpoch !== now.keyEpoch)
     back.actionsRequired.push(`the tokens of keyEpoch ${then.keyEpoch} will work again`);
   return back;
+}
+
+/** Takes the standbys of these clusters back too, unless they are there already or other clusters call them. */
+export async function rollBackStandbys(
+  rollout: Rollout,
+  build: RecordedBuild,
+  plans: readonly Plan[],
+  fleet: readonly Target[],
+): Promise<ClusterFailure[]> {
+  const { project, secrets } = rollout;
+  const failures: ClusterFailure[] = [];
+  for (const name of unique(plans.flatMap(({ cluster }) => cluster.standby ?? []))) {
+    const endpoint = requireEndpoint(project.config, name);
+    const links = await idleLinksTo(rollout, endpoint, plans);
+    if ((await askFunction(project, links[0]!.cluster, secrets))?.version === build.version) continue;
+    if (fleet.some(({ cluster }) => cluster.endpoint === name))
+      note(
+        `${name} stands by for these clusters, and others call it. To take it back too, run: postern rollback --endpoint ${shellWord(name)}`,
+      );
+    else failures.push(...(await publishIdle(rollout, endpoint, build, links)));
+  }
+  return failures;
 }

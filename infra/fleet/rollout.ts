@@ -1,21 +1,21 @@
 // Takes one endpoint and its clusters to a release: widen, publish, narrow. `deploy` and `rollback` share it.
 
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, failOn } from "../base/failure.ts";
 import { note } from "../base/terminal.ts";
-import { writeOutput } from "../hosts/common/build.ts";
-import { OUTPUT_FOLDER } from "../hosts/common/host.ts";
-import { publisherOf } from "../hosts/index.ts";
+import { publisherOf, restoreBuild } from "../hosts/index.ts";
 import { enforcedIdsOf, idsOf, unenforcedBy } from "../manifests/addresses.ts";
+import { projectName } from "../manifests/webhooks.ts";
 import type { Endpoint } from "../project/endpoints.ts";
 import type { Project } from "../project/project.ts";
 import type { Secrets } from "../project/secrets.ts";
+import { labelOf } from "../project/sides.ts";
 import { applyPlan, appliedOf, type Applied } from "./apply.ts";
 import { planAgain } from "./guards.ts";
 import type { RecordedBuild } from "./history.ts";
 import { isInstalled, type Plan } from "./plan.ts";
 import { ProbeFailure, withProbe } from "./probe.ts";
+import { idleLinkOf, type Link } from "./standby.ts";
 import { factsApi, syncOnce } from "./sync/project.ts";
 import {
   acrossClusters,
@@ -100,15 +100,11 @@ async function syncAhead(project: Project, plan: Plan): Promise<Plan | undefined
 export async function publishAndNarrow(
   rollout: Rollout,
   endpoint: Endpoint,
-  { version, files }: RecordedBuild,
+  build: RecordedBuild,
   plans: readonly Plan[],
 ): Promise<FleetResults<Applied>> {
-  const { project, secrets, command } = rollout;
-  note(`2/3 deploying ${version} to ${endpoint.name}`);
-  // Hosts and commands publish what is in the output folder, where any other build may be by now.
-  for (const [name, content] of Object.entries(files))
-    await writeOutput(join(project.root, OUTPUT_FOLDER, name), Buffer.from(content, "latin1"));
-  await publisherOf(endpoint, command)({ root: project.root, endpoint, version, secrets });
+  note(`2/3 deploying ${build.version} to ${endpoint.name}`);
+  await publish(rollout, endpoint, build);
 
   note("3/3 waiting for the new version, then narrowing");
   const reached = await acrossClusters(
@@ -121,6 +117,58 @@ export async function publishAndNarrow(
     narrow(rollout, plan),
   );
   return { values, failures: [...reached.failures, ...failures] };
+}
+
+async function publish(
+  { project, secrets, command }: Rollout,
+  endpoint: Endpoint,
+  { version, files }: RecordedBuild,
+): Promise<void> {
+  const { root, config } = project;
+  // Any other build may be in the output folder by now.
+  await restoreBuild(root, files);
+  await publisherOf(endpoint, command)({ root, project: projectName(config), endpoint, version, secrets });
+}
+
+/** The ways to an endpoint of those clusters that have it as the side which they do not call. */
+export async function idleLinksTo(
+  { project, secrets }: Rollout,
+  endpoint: Endpoint,
+  plans: readonly Plan[],
+): Promise<Link[]> {
+  const waiting = plans.filter(({ cluster }) => cluster.standby === endpoint.name);
+  const links = await Promise.all(waiting.map((plan) => idleLinkOf(project, plan, secrets.POSTERN_SECRET)));
+  return links.filter((link) => link !== undefined);
+}
+
+/** Publishes a build to an endpoint that no cluster calls. Returns why some could not fail over to it. */
+export async function publishIdle(
+  rollout: Rollout,
+  endpoint: Endpoint,
+  build: RecordedBuild,
+  links: readonly Link[],
+): Promise<ClusterFailure[]> {
+  note(`deploying ${build.version} to ${endpoint.name}, which stands by`);
+  try {
+    await publish(rollout, endpoint, build);
+  } catch (error) {
+    if (!(error instanceof Failure)) throw error;
+    return [{ cluster: endpoint.name, error: error.message }];
+  }
+  return readyIdle(rollout, links);
+}
+
+/** Waits until these clusters reach the new version where it stands by, and gives it their facts. */
+export async function readyIdle(rollout: Rollout, links: readonly Link[]): Promise<ClusterFailure[]> {
+  const { project, secrets } = rollout;
+  async function ready(link: Link): Promise<void> {
+    await awaitVersion(link, rollout);
+    const facts = await factsApi(project, link.cluster, secrets.POSTERN_SECRET);
+    const { problems } = await syncOnce(link.api, facts, link.feeds);
+    for (const problem of problems) note(`warning: ${link.name}: facts were not synced: ${problem}`);
+  }
+  const labelled = links.map((link) => ({ ...link, name: labelOf(link.cluster) }));
+  return (await acrossClusters("waiting", labelled, ready, WHILE_WAITING)).failures;
 }
 
 async function narrow({ project, secrets, force }: Rollout, plan: Plan): Promise<Applied> {
@@ -137,7 +185,7 @@ async function narrow({ project, secrets, force }: Rollout, plan: Plan): Promise
 }
 
 /** Waits until the API server has reached nothing but the new version for a while. */
-function awaitVersion(plan: Plan, { settleMs, timeoutMs }: Rollout): Promise<void> {
+function awaitVersion(plan: Link, { settleMs, timeoutMs }: Rollout): Promise<void> {
   return withProbe(plan, async (probe) => {
     async function findProblem(): Promise<string | undefined> {
       try {

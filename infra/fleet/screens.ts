@@ -7,11 +7,11 @@ import type { Api } from "../kube/api.ts";
 import { anyRuleOverlaps } from "../kube/rules.ts";
 import { CONFIGURATION_KINDS, webhooksOf, type Configuration, type Webhook } from "../kube/webhook.ts";
 import { idsIn } from "../manifests/addresses.ts";
+import { PROBE_LABEL } from "../manifests/exemptions.ts";
 import { screenDigestsIn, withoutExceptions } from "../manifests/screen-digests.ts";
 import { isScreened, isTwin, twinName, withoutScreen } from "../manifests/screening.ts";
 import { configurationName } from "../manifests/webhooks.ts";
 import { collectionPath } from "./configurations.ts";
-import { PROBE_LABEL } from "./probe.ts";
 
 /** One of our mutating webhooks, and the other people's that may edit a request after it. */
 export interface Followed {

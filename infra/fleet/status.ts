@@ -4,7 +4,7 @@ import { unique } from "../../shared/values/collections.ts";
 import { Failure } from "../base/failure.ts";
 import { readWebhookMetrics } from "../kube/metrics.ts";
 import { failsClosed, timeoutOf, webhooksOf } from "../kube/webhook.ts";
-import { addressOf, destinationIn, enforces, idsOf } from "../manifests/addresses.ts";
+import { destinationIn, idsOf } from "../manifests/addresses.ts";
 import { isScreened } from "../manifests/screening.ts";
 import { describeSuspension, type Suspension } from "../manifests/suspension.ts";
 import { type Destination } from "../manifests/webhooks.ts";
@@ -12,18 +12,21 @@ import { WIDENED_FOR } from "../manifests/widen.ts";
 import { findForeign } from "./guards.ts";
 import { countsOf, type Counts } from "./health.ts";
 import { factWarnings, namesOf, type Plan } from "./plan.ts";
-import { withProbe } from "./probe.ts";
+import { missingFrom, withProbe } from "./probe.ts";
 import type { Running } from "./running.ts";
 import { findStaleScreens } from "./screens.ts";
+import type { Link } from "./standby.ts";
 
 export interface ClusterStatus {
   cluster: string;
-  state: "in sync" | "drifted" | "suspended" | "not installed";
+  state: "in sync" | "drifted" | "suspended" | "failed over" | "not installed";
   suspension?: Suspension;
   /** The function's, as this cluster's API server finds it. */
   version?: string;
   firstMs?: number;
   warmMs?: number;
+  /** The endpoint that it does not call now. Without a version, it gave no answer. */
+  standby?: { endpoint: string; version?: string; warmMs?: number };
   /** Absent when /metrics may not be read. */
   counts?: Counts;
   warnings: string[];
@@ -43,25 +46,23 @@ const WARM_CALLS = 5;
 export async function statusOf(
   plan: Plan,
   findRunning: () => Promise<Running | undefined>,
-  findDamage: () => Promise<string[]>,
+  findDamage: (link: Link) => Promise<string[]>,
+  idle?: Link,
 ): Promise<ClusterStatus> {
-  const { suspension, live, version } = plan;
+  const { suspension, live } = plan;
   const warnings = [...(suspension ? [describeSuspension(suspension)] : []), ...plan.warnings];
   const isWidened = live.some(({ metadata }) => metadata.annotations?.[WIDENED_FOR]);
   if (isWidened) warnings.push("a deploy did not finish; run it again");
 
   warnings.push(...findForeign(plan));
 
-  const measured = await measure(plan).catch((error: unknown) => {
-    if (!(error instanceof Failure)) throw error;
-    warnings.push(error.message);
-  });
-  if (measured && measured.version !== version)
-    warnings.push(`the function is at ${measured.version}, and this project at ${version}`);
-  if (measured) warnings.push(...skewWarnings(plan, measured), ...factWarnings(plan, measured));
-  if (measured && plan.feeds.length > 0) warnings.push(...(await findDamage()));
+  const measured = await measure({ ...plan, ...liveRoute(plan) }, live, warnings);
+  if (measured) warnings.push(...(await functionWarnings(plan, measured, () => findDamage(plan))));
   // Widened webhooks send what either version wants.
   if (measured && !isWidened) warnings.push(...(await screenWarnings(plan, measured, findRunning)));
+
+  const standby = idle && (await standbyStatus(plan, idle, findDamage));
+  warnings.push(...(standby?.warnings ?? []));
 
   const metrics = await readWebhookMetrics(plan.api);
   for (const { webhook } of webhooksOf(live)) {
@@ -82,20 +83,56 @@ export async function statusOf(
     version: measured?.version,
     firstMs: measured?.firstMs,
     warmMs: measured?.warmMs,
+    standby: standby?.status,
     counts: metrics && countsOf(metrics, plan.project),
     warnings,
   };
 }
 
-function stateOf({ suspension, live, changed }: Plan): ClusterStatus["state"] {
+/** Whether a failover, or the way back from one, would work now. */
+async function standbyStatus(
+  plan: Plan,
+  link: Link,
+  findDamage: (link: Link) => Promise<string[]>,
+): Promise<{ status: ClusterStatus["standby"]; warnings: string[] }> {
+  const { endpoint } = link.cluster;
+  const warnings: string[] = [];
+  const measured = await measure(link, plan.live, warnings);
+  if (measured) warnings.push(...(await functionWarnings(plan, measured, () => findDamage(link))));
+  return {
+    status: { endpoint, version: measured?.version, warmMs: measured?.warmMs },
+    warnings: warnings.map((warning) => `at ${endpoint}, which it does not call now: ${warning}`),
+  };
+}
+
+async function functionWarnings(
+  plan: Plan,
+  report: ProbeReport,
+  findDamage: () => Promise<string[]>,
+): Promise<string[]> {
+  const behind = `the function is at ${report.version}, and this project at ${plan.version}`;
+  return [
+    ...(report.version === plan.version ? [] : [behind]),
+    ...skewWarnings(plan, report),
+    ...factWarnings(plan, report),
+    ...(plan.feeds.length > 0 ? await findDamage() : []),
+  ];
+}
+
+function stateOf({ suspension, live, changed, cluster }: Plan): ClusterStatus["state"] {
   if (suspension) return "suspended";
+  if (cluster.isFailedOver && !changed) return "failed over";
   if (live.length === 0) return "not installed";
   return changed ? "drifted" : "in sync";
 }
 
-/** The API server's wait for the function: a dry run that calls it, less one that does not. */
-function measure(plan: Plan): Promise<Measurement> {
-  return withProbe({ ...plan, ...liveRoute(plan), ids: [FACTS_ID, ...idsOf(plan.live)] }, async (probe) => {
+/** The API server's wait for the function: a dry run that calls it, less one that does not. A failure is a warning. */
+function measure(
+  link: Link & { phase?: Phase },
+  live: Plan["live"],
+  warnings: string[],
+): Promise<Measurement | undefined> {
+  const measuring = withProbe({ ...link, ids: [FACTS_ID, ...idsOf(live)] }, async (probe) => {
     const first = await probe.ask();
     const calls: number[] = [];
     const baselines: number[] = [];
@@ -105,6 +142,11 @@ function measure(plan: Plan): Promise<Measurement> {
     }
     const net = (ms: number): number => Math.max(0, Math.round((ms - median(baselines)) * 10) / 10);
     return { ...first, firstMs: net(first.ms), warmMs: net(median(calls)) };
+  });
+  return measuring.catch((error: unknown) => {
+    if (!(error instanceof Failure)) throw error;
+    warnings.push(error.message);
+    return undefined;
   });
 }
 
@@ -139,13 +181,9 @@ async function screenWarnings(
   ];
 }
 
-function skewWarnings(plan: Plan, { unknown, notClosed = [], retired = [] }: ProbeReport): string[] {
+function skewWarnings(plan: Plan, report: ProbeReport): string[] {
   return webhooksOf(plan.live).flatMap(({ webhook }) => {
-    const { ids = [], optional = [] } = addressOf(webhook) ?? {};
-    const lacking = enforces(webhook) ? [...unknown, ...notClosed] : unknown;
-    const missing = ids.filter(
-      (id) => lacking.includes(id) && !retired.includes(id) && !optional.includes(id),
-    );
+    const missing = missingFrom(report, webhook);
     if (missing.length === 0) return [];
     const effect = failsClosed(webhook) ? "refuses everything" : "skips them";
     const names = unique(namesOf(missing, plan)).join(", ");

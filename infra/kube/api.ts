@@ -10,6 +10,7 @@ import { withRetries } from "./retries.ts";
 export interface ApiRequest {
   method?: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   path: string;
+  /** Sent as JSON, unless it is a buffer. */
   body?: unknown;
   headers?: Record<string, string>;
   /** For all attempts together. */
@@ -79,7 +80,7 @@ export function createApi(
   }
 
   function open({ path, body, headers }: ApiRequest, options: RequestOptions): Promise<IncomingMessage> {
-    const payload = body === undefined ? undefined : Buffer.from(stringifyJson(body));
+    const payload = body === undefined || Buffer.isBuffer(body) ? body : Buffer.from(stringifyJson(body));
     return new Promise((resolve, reject) => {
       const request = (server.startsWith("http:") ? httpRequest : httpsRequest)(
         server.replace(/\/$/, "") + path,

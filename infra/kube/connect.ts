@@ -3,7 +3,7 @@ import type { RequestOptions } from "node:https";
 import { isIPv6 } from "node:net";
 import type { JsonRecord } from "../../shared/values/json.ts";
 import { Failure } from "../base/failure.ts";
-import { requireCurrentNode } from "../base/installation.ts";
+import { requireCurrentNode } from "../base/node-version.ts";
 import { readText } from "../base/text.ts";
 import { CONNECT_TIMEOUT_MS, createApi, type Api } from "./api.ts";
 import { defaultKubeconfigs, selectContext, type Selection } from "./kubeconfig.ts";

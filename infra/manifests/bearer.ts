@@ -1,8 +1,8 @@
 import { join } from "node:path";
+import { unique } from "../../shared/values/collections.ts";
 
-/** What `--admission-control-config-file` needs for the API server to send `token` to the function at `url`. */
-export function bearerFiles(url: string, token: string, folder: string): Record<string, object> {
-  const { hostname, port } = new URL(url);
+/** What `--admission-control-config-file` needs for the API server to send `token` to the function at each of `urls`. */
+export function bearerFiles(urls: readonly string[], token: string, folder: string): Record<string, object> {
   const apiVersion = "apiserver.config.k8s.io/v1";
   const configuration = {
     apiVersion,
@@ -10,7 +10,9 @@ export function bearerFiles(url: string, token: string, folder: string): Record<
     kubeConfigFile: join(folder, "postern.kubeconfig"),
   };
   // The API server looks the user up by `host:port`, and for the default port by the bare host too.
-  const names = port === "" ? [`${hostname}:443`, hostname] : [`${hostname}:${port}`];
+  const names = urls
+    .map((url) => new URL(url))
+    .flatMap(({ hostname, port }) => (port === "" ? [`${hostname}:443`, hostname] : [`${hostname}:${port}`]));
   return {
     "admission.yaml": {
       apiVersion,
@@ -23,7 +25,7 @@ export function bearerFiles(url: string, token: string, folder: string): Record<
     "postern.kubeconfig": {
       apiVersion: "v1",
       kind: "Config",
-      users: names.map((name) => ({ name, user: { token } })),
+      users: unique(names).map((name) => ({ name, user: { token } })),
     },
   };
 }

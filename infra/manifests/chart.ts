@@ -42,22 +42,29 @@ const STAND_INS = {
 };
 const STAND_IN_VALUES = tokenValuesOf(STAND_INS.token, STAND_INS.closedTokens);
 
-export function chartOf(
-  config: Config,
-  cluster: Cluster,
-  address: Pick<Destination, "url" | "caBundle">,
-): Chart {
+type Address = Pick<Destination, "url" | "caBundle">;
+
+export function chartOf(config: Config, cluster: Cluster, address: Address, standby?: Address): Chart {
   const hasTokens = cluster.auth !== "bearer";
-  const destination = { ...address, ...(hasTokens ? STAND_INS : NO_TOKENS) };
-  const configurations = generateConfigurations(config, cluster, destination);
+  const calling = (one: Address): Configuration[] =>
+    generateConfigurations(config, cluster, { ...one, ...(hasTokens ? STAND_INS : NO_TOKENS) });
+  const configurations = calling(address);
   const hashes = new Set(enforcedIdsOf(configurations).map(nameHashIn));
   const enforced = handlersOf(config)
     .map(({ name }) => name)
     .filter((name) => hashes.has(shortHash(name)))
     .sort();
 
-  const checks = [SUSPENDED_CHECK, ...(hasTokens ? [tokensCheck(cluster.name)] : [])];
-  const template = `${[CHART_HEADER, ...checks].join("\n")}\n${configurations.map(templateOf).join("---\n")}`;
+  const checks = [
+    ...(standby ? ["suspended", "failover"] : ["suspended"]).map(booleanCheck),
+    ...(hasTokens ? [tokensCheck(cluster.name)] : []),
+  ];
+  const usual = configurations.map(templateOf).join("---\n");
+  const failedOver = standby && calling(standby).map(templateOf).join("---\n");
+  const body = failedOver
+    ? `{{- if .Values.failover }}\n${failedOver}{{- else }}\n${usual}{{- end }}\n`
+    : usual;
+  const template = `${[CHART_HEADER, ...checks].join("\n")}\n${body}`;
   const description = {
     apiVersion: "v2",
     // Flux uninstalls a release whose chart changes its name, so nothing in the config goes into it.
@@ -75,9 +82,11 @@ export function chartOf(
 }
 
 /** The text "false" would count as true, and turn enforcement off. */
-const SUSPENDED_CHECK = `{{- if not (or (kindIs "invalid" .Values.suspended) (kindIs "bool" .Values.suspended)) }}
-{{- fail "the value suspended must be true or false, without quotes" }}
+function booleanCheck(value: string): string {
+  return `{{- if not (or (kindIs "invalid" .Values.${value}) (kindIs "bool" .Values.${value})) }}
+{{- fail "the value ${value} must be true or false, without quotes" }}
 {{- end }}`;
+}
 
 /** Tokens go under the cluster's name, so that another cluster's fail here, and not at every admission. */
 function tokensCheck(cluster: string): string {

@@ -5,7 +5,7 @@ import type { Condition } from "../../shared/admission/handler.ts";
 import { usersOf } from "../../shared/kubernetes/controllers.ts";
 import type { Rule } from "../../shared/kubernetes/rules.ts";
 import { unique } from "../../shared/values/collections.ts";
-import { allOf, anyOf, listOf, not } from "../kube/cel.ts";
+import { allOf, anyOf, listOf, not, quote } from "../kube/cel.ts";
 import { anyRuleOverlaps, writesTo } from "../kube/rules.ts";
 import { isAskedBy, matchesRule } from "./predicates.ts";
 import { SECRETS, secretsMayLeave } from "./secrets.ts";
@@ -14,6 +14,8 @@ export const SYSTEM_NAMESPACES = ["kube-node-lease", "kube-system"];
 
 /** A namespace with this label set to `skip` is left alone by fail-open mutators. */
 export const SKIP_MUTATION_LABEL = "postern.dev/mutate";
+
+export const PROBE_LABEL = "postern.dev/probe";
 
 export function exemptNamespaces(cluster: Cluster): string[] {
   return unique([...SYSTEM_NAMESPACES, ...(cluster.exemptNamespaces ?? [])]).sort();
@@ -56,6 +58,7 @@ const CONTROL_PLANE = {
   groups: ["system:nodes", "system:bootstrappers", "system:serviceaccounts:kube-system"],
 };
 
+const PROBES: Rule = writesTo([""], ["configmaps"], "Namespaced", ["CREATE"]);
 const UPDATES: Rule = writesTo(["*"], ["*/*"], "*", ["UPDATE"]);
 const REPLICA_SET_UPDATES: Rule = writesTo(["apps"], ["replicasets"], "Namespaced", ["UPDATE"]);
 
@@ -80,7 +83,20 @@ export function exemptionConditions(rules: readonly Rule[], cluster: Cluster): C
   if (anyRuleOverlaps(rules, UPDATES))
     conditions.push(unless("not-finalizer-removal", ONLY_REMOVES_FINALIZERS));
   if (anyRuleOverlaps(rules, REPLICA_SET_UPDATES)) conditions.push(unless("not-rollout", ONLY_WINDS_DOWN));
+  const { probeNamespace = "kube-system" } = cluster;
+  if (!exemptNamespaces(cluster).includes(probeNamespace) && anyRuleOverlaps(rules, PROBES))
+    conditions.push(unless("not-probe", isProbeIn(probeNamespace)));
   return conditions;
+}
+
+/** A webhook whose function is down must not block the probe of its standby. A dry run stores nothing. */
+function isProbeIn(namespace: string): string {
+  return allOf([
+    matchesRule(PROBES),
+    "has(request.dryRun) && request.dryRun",
+    `request.namespace == ${quote(namespace)}`,
+    `has(object.metadata.labels) && ${quote(PROBE_LABEL)} in object.metadata.labels`,
+  ]);
 }
 
 export const CONDITION_PREFIX = "postern.dev/";

@@ -44,7 +44,8 @@ export async function urlTokensOf(
 }
 
 /** Only the certificates in `caFile`: a private key beside them must not reach a cluster. */
-function certificatesOf({ root, config }: Project, { name, endpoint, caFile }: Cluster): string | undefined {
+function certificatesOf({ root, config }: Project, cluster: Cluster): string | undefined {
+  const { name, endpoint, caFile, isFailedOver } = cluster;
   if (caFile === undefined) return undefined;
   try {
     const blocks = readText(resolve(root, caFile)).match(
@@ -53,7 +54,10 @@ function certificatesOf({ root, config }: Project, { name, endpoint, caFile }: C
     if (!blocks) throw new Error(`${caFile} holds no PEM certificate`);
     return blocks.map((block) => new X509Certificate(block).toString()).join("");
   } catch (error) {
-    const owner = config.clusters[name]?.caFile === undefined ? `endpoints.${endpoint}` : `clusters.${name}`;
+    const owner =
+      isFailedOver || config.clusters[name]?.caFile === undefined
+        ? `endpoints.${endpoint}`
+        : `clusters.${name}`;
     throw new Failure(`${owner}.caFile: ${describeError(error)}`);
   }
 }

@@ -30,12 +30,20 @@ export function* findEndpointMistakes(config: Config): Iterable<string> {
   for (const endpoint of endpoints) {
     const first = endpoints.find((one) => addressOf(one) === addressOf(endpoint));
     if (first !== endpoint) yield `endpoints.${endpoint.name}.url: "${first?.name}" has the same one`;
+    if (endpoint.function !== undefined && endpoint.host !== "lambda")
+      yield `endpoints.${endpoint.name}.function: is only for host: "lambda"`;
   }
-  for (const [name, { endpoint, url }] of Object.entries(config.clusters)) {
+  for (const [name, { endpoint, standby, url }] of Object.entries(config.clusters)) {
     if (endpoint === undefined && endpoints.length > 1)
       yield `clusters.${name}.endpoint: is required, because the config has several`;
     if (endpoint !== undefined && !endpoints.some((one) => one.name === endpoint))
       yield `clusters.${name}.endpoint: ${unknownEndpoint(config, endpoint)}`;
+    if (standby !== undefined) {
+      const spare = endpoints.find((one) => one.name === standby);
+      if (!spare) yield `clusters.${name}.standby: ${unknownEndpoint(config, standby)}`;
+      else if (standby === (endpoint ?? endpoints[0]?.name) || addressOf(spare) === addressOf({ name, url }))
+        yield `clusters.${name}.standby: must be another endpoint than the cluster's own`;
+    }
     if (!config.endpoints && (url ?? config.url) === undefined)
       yield `url: is required, here or in clusters.${name}`;
   }

@@ -186,6 +186,7 @@ export const endpointSchema = z.strictObject({
   host: z.string().min(1).optional(),
   caFile: z.string().min(1).optional(),
   command: z.string().min(1).optional(),
+  function: z.string().min(1).optional(),
 });
 
 /** It becomes part of a Worker's name, and JavaScript would put a key of digits out of order. */
@@ -193,6 +194,7 @@ const endpointName = dnsLabel.regex(/^[a-z]/, "an endpoint's name starts with a 
 
 export const clusterSchema = z.strictObject({
   endpoint: z.string().optional(),
+  standby: z.string().optional(),
   context: z.string().min(1).optional(),
   kubeconfig: z.string().min(1).optional(),
   url: url.optional(),

@@ -3,7 +3,7 @@
 import { spawn, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
@@ -16,6 +16,15 @@ const CONTROL_PLANE = {
   "kube-controller-manager": "kubernetes-server=1.34",
   "kube-scheduler": "kubernetes-server=1.34",
   kubectl: "kubernetes-client=1.34",
+};
+
+/** What is not on PATH is looked for by its path from a folder that is. */
+const HOST_TOOLS = {
+  minio: "minio-server",
+  buildah: "buildah",
+  "../lib/podman/netavark": "netavark",
+  tofu: "opentofu",
+  "../plugins/registry.terraform.io/hashicorp/aws": "terraform-provider-aws",
 };
 
 process.chdir(root);
@@ -68,16 +77,32 @@ function installDependencies() {
   writeFileSync(stamp, lock);
 }
 
+/** AWS's runtime client compiles itself, against the headers of the Node that will run it. */
+function installLambdaRuntime() {
+  const folder = join(tools, "lambda");
+  if (existsSync(join(folder, "node_modules/aws-lambda-ric/rapid-client.node"))) return;
+  console.error("Compiling aws-lambda-ric into .tools/lambda/, which takes a minute or two");
+  const prefix = dirname(
+    dirname(spawnSync("node", ["-p", "process.execPath"], { encoding: "utf8" }).stdout.trim()),
+  );
+  const env = { ...process.env, npm_config_nodedir: prefix, CPLUS_INCLUDE_PATH: join(prefix, "include") };
+  const args = ["install", "--prefix", folder, "--ignore-scripts=false", "aws-lambda-ric@4.0.2"];
+  if (spawnSync("npm", args, { env, stdio: ["ignore", 2, 2] }).status !== 0)
+    stop("aws-lambda-ric did not build; it needs cmake, make, g++, xz and Python");
+}
+
 // The tests hold imported policies to the verdicts of the real `kyverno` and `opa`, and render charts with `helm`.
 installPrograms({
   ...CONTROL_PLANE,
   opa: "opa",
   ...(task !== "start" && { kyverno: "kyverno-cli", helm: "kubernetes-helm" }),
   ...(["test:images", "bench"].includes(task) && { cosign: "cosign=3", crane: "crane" }),
+  ...(task === "test:hosts" && HOST_TOOLS),
 });
 if (!hasCurrentNode())
   stop("Install Node 22.19 or later, or install micromamba and this script will fetch it.");
 installDependencies();
+if (["test:hosts", "bench"].includes(task)) installLambdaRuntime();
 if (!step("node", "infra/tools/package.mjs")) stop("the build failed");
 
 const hasSandbox = has("etcd") && has("kube-apiserver");
@@ -94,9 +119,17 @@ const RELEASE_TESTS = ["endpoints", "gitops", "rollback"].map(
 /** These need `cosign` and two registries. */
 const IMAGE_TESTS = "test/images/";
 
+/** These need MinIO, OpenTofu, buildah and Lambda's runtime client. */
+const HOST_TESTS = "test/hosts/";
+if (task === "test:hosts") process.env.TEST_RUNTIMES = "lambda";
+
 const commands = {
   start: ["node", "dist/postern.js", "dev", ...(hasSandbox ? ["--sandbox"] : [])],
-  test: [...VITEST, ...[...RELEASE_TESTS, `${IMAGE_TESTS}**`].map((file) => `--exclude=${file}`)],
+  test: [
+    ...VITEST,
+    ...[...RELEASE_TESTS, `${IMAGE_TESTS}**`, `${HOST_TESTS}**`].map((file) => `--exclude=${file}`),
+  ],
+  "test:hosts": [...VITEST, HOST_TESTS, "test/shared/admission/contract.cluster.test.ts"],
   "test:images": [...VITEST, IMAGE_TESTS],
   "test:releases": [...VITEST, ...RELEASE_TESTS],
   bench: ["node", "--experimental-strip-types", "test/bench/main.ts"],

@@ -33,10 +33,28 @@ await build({
   entryPoints: ["infra/cli/main.ts"],
   outdir: "dist/cli",
   mainFields: ["module", "main"],
-  external: ["esbuild", "wrangler", "@kubernetes/client-node", "@peculiar/x509", "reflect-metadata"],
+  external: [
+    "esbuild",
+    "wrangler",
+    "@aws-sdk/*",
+    "@kubernetes/client-node",
+    "@peculiar/x509",
+    "reflect-metadata",
+  ],
   banner: { js: "const require = process.getBuiltinModule;" },
   minifyWhitespace: true,
   minifySyntax: true,
+});
+
+// For the container image, which has no node_modules.
+await build({
+  ...common,
+  entryPoints: ["infra/cli/image-main.ts"],
+  outfile: "dist/sync.mjs",
+  splitting: false,
+  mainFields: ["module", "main"],
+  banner: { js: "#!/usr/bin/env node\nconst require = process.getBuiltinModule;" },
+  minify: true,
 });
 
 writeFileSync(

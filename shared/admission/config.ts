@@ -12,17 +12,21 @@ import type { Needs } from "./lookups.ts";
 export interface EndpointOptions {
   /** Where API servers reach it. */
   url: string;
-  /** Where it runs, such as `node`. It is `workers` unless given. */
+  /** Where it runs: `workers`, `node` or `lambda`. It is `workers` unless given. */
   host?: string;
   /** A PEM file with the CA of its certificate. Leave it out for a public certificate. */
   caFile?: string;
   /** The shell command that publishes a build there, in place of the host's own way. */
   command?: string;
+  /** On Lambda, the function's name or ARN. It is `postern-PROJECT-ENDPOINT` unless given. */
+  function?: string;
 }
 
 export interface ClusterOptions {
   /** The endpoint that serves it. It is needed when the config has several. */
   endpoint?: string;
+  /** A second endpoint, which is kept ready for `postern failover`. */
+  standby?: string;
   /** The kubeconfig context that reaches the cluster: its own name, or the current context of `kubeconfig`, unless given. */
   context?: string;
   /** A kubeconfig file, relative to the config. */
@@ -54,6 +58,9 @@ export interface Cluster extends ClusterOptions {
   name: string;
   endpoint: string;
   labels: Labels;
+  standbyUrl?: string;
+  /** Set on a cluster as it is when it calls its standby. `endpoint` and `standby` have then changed places. */
+  isFailedOver?: boolean;
 }
 
 export type WebhookConfiguration = V1MutatingWebhookConfiguration | V1ValidatingWebhookConfiguration;
@@ -119,7 +126,9 @@ export function findCluster(config: Config, name: string): Cluster | undefined {
   // A cluster with an address of its own may meet another certificate there.
   const { url = config.url, caFile } =
     options.url === undefined ? (own(config.endpoints, endpoint) ?? {}) : options;
-  return { ...options, name, endpoint, url, caFile: options.caFile ?? caFile, labels: options.labels ?? {} };
+  const standbyUrl = options.standby === undefined ? undefined : own(config.endpoints, options.standby)?.url;
+  const { labels = {} } = options;
+  return { ...options, name, endpoint, url, standbyUrl, caFile: options.caFile ?? caFile, labels };
 }
 
 export function clustersOf(config: Config): Cluster[] {
@@ -127,13 +136,10 @@ export function clustersOf(config: Config): Cluster[] {
 }
 
 /** Any user can learn a cluster's URL, and read what is looked up out of the answers to forged reviews. */
-export function allowsLookups({
-  url = "https://localhost",
-  auth,
-  sourceAddresses,
-  trustUrlToken,
-}: Cluster): boolean {
-  const isLocal = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(new URL(url).hostname);
+export function allowsLookups({ url, standbyUrl, auth, sourceAddresses, trustUrlToken }: Cluster): boolean {
+  const isLocal = [url, standbyUrl].every(
+    (one) => one === undefined || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(new URL(one).hostname),
+  );
   return isLocal || auth === "bearer" || sourceAddresses !== undefined || trustUrlToken === true;
 }
 

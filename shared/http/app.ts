@@ -6,7 +6,7 @@ import { readBody } from "./body.ts";
 import { bearerIn, isUsableSecret, type Bindings, type Purpose } from "./credentials.ts";
 import type { Environment } from "./environment.ts";
 import { accessFacts, listFeeds } from "./facts-routes.ts";
-import { textReply, type Host, type Reply } from "./host.ts";
+import { headersOf, textReply, type Host, type Reply } from "./host.ts";
 import { NO_SECRET, NOT_FOUND, Reviews } from "./reviews.ts";
 import { rulesOf, type ClusterRules } from "./rules.ts";
 
@@ -86,8 +86,8 @@ export function createApp(config: Config, host: Host): App {
   return { fetch: app.fetch, reviews };
 }
 
-function responseOf({ status, type, body }: Reply): Response {
-  return new Response(body, { status, headers: { "content-type": type } });
+function responseOf(reply: Reply): Response {
+  return new Response(reply.body, { status: reply.status, headers: headersOf(reply) });
 }
 
 /** The function may be mounted below a path, such as a Worker route or an Ingress prefix. */

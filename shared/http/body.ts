@@ -17,7 +17,10 @@ export function tooLarge(maxBytes: number): Rejection {
   return new Rejection(413, `the body is larger than ${maxBytes / 1024 / 1024} MiB`);
 }
 
-export function readBody(request: Request, maxBytes: number = MAX_BODY_BYTES): Promise<string> {
+export function readBody(
+  request: Pick<Request, "headers" | "body" | "text">,
+  maxBytes: number = MAX_BODY_BYTES,
+): Promise<string> {
   const length = request.headers.get("content-length");
   // HTTP itself holds a sender to the length that it declared.
   if (length !== null) return Number(length) > maxBytes ? Promise.reject(tooLarge(maxBytes)) : request.text();

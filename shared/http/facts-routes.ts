@@ -6,6 +6,7 @@ import type { Feed } from "../lookups/feeds.ts";
 import { checksumOf, isIntact, listsChunks, parseIndex, parseOrUndefined } from "../lookups/integrity.ts";
 import {
   CHUNK_NAME,
+  HOW_TO_ADD_A_STORE,
   INDEX_NAME,
   isOlder,
   MAX_CHUNK_BYTES,
@@ -22,6 +23,8 @@ export interface FeedList {
   feeds: Feed[];
   /** The function's clock. */
   now: number;
+  /** Whether a chunk may be sent compressed. */
+  takesGzip?: boolean;
 }
 
 /** The answer to a GET of an index. One that is damaged is left out, so that `sync` replaces it. */
@@ -38,7 +41,8 @@ type Folder = FactStore;
 export const CHUNKS_PER_CHECK = 16;
 
 export function listFeeds(c: Context, cluster: Cluster, { lookups }: Environment): Response {
-  return c.json({ feeds: [...lookups.feedsOf(cluster).values()], now: Date.now() } satisfies FeedList);
+  const feeds = [...lookups.feedsOf(cluster).values()];
+  return c.json({ feeds, now: Date.now(), takesGzip: true } satisfies FeedList);
 }
 
 /** Takes feeds that this version does not declare too, so that the next one's facts can arrive before it does. */
@@ -50,8 +54,7 @@ export async function accessFacts(
   const { feed = "", name = "" } = c.req.param();
   const isIndex = name === INDEX_NAME;
   if (!/^[a-z0-9][a-z0-9.-]{0,359}$/.test(feed) || !(isIndex || CHUNK_NAME.test(name))) return c.notFound();
-  if (!store)
-    return c.json({ message: "the function has no facts store: bind a KV namespace as POSTERN_FACTS" }, 501);
+  if (!store) return c.json({ message: `the function has no facts store: ${HOW_TO_ADD_A_STORE}` }, 501);
   const keyOf = (one: string): string => storeKey(cluster.name, feed, one);
   const folder: Folder = {
     get: (one) => store.get(keyOf(one)),
@@ -59,7 +62,7 @@ export async function accessFacts(
     delete: (one) => store.delete(keyOf(one)),
   };
   const { method } = c.req;
-  const body = method === "PUT" ? await readBody(c.req.raw, MAX_CHUNK_BYTES) : "";
+  const body = method === "PUT" ? await readBody(unpacked(c.req.raw), MAX_CHUNK_BYTES) : "";
   const index = isIndex && method === "PUT" ? received(body) : undefined;
 
   try {
@@ -81,6 +84,12 @@ export async function accessFacts(
   }
   if (isIndex) facts.forget(keyOf(INDEX_NAME));
   return c.body(null, 204);
+}
+
+/** It has no declared length, so the limit holds for what is unpacked. */
+function unpacked(request: Request): Pick<Request, "headers" | "body" | "text"> {
+  if (request.headers.get("content-encoding") !== "gzip") return request;
+  return new Response(request.body?.pipeThrough(new DecompressionStream("gzip")));
 }
 
 function received(body: string): Index {

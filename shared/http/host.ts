@@ -16,7 +16,7 @@ export interface Build {
   digests?: () => BuildDigests;
 }
 
-/** What differs between Workers and Node. */
+/** What differs between hosts. */
 export interface Host extends Build {
   log(line: string): void;
   factStore(bindings: Bindings): FactStore | undefined;
@@ -43,6 +43,17 @@ export interface Reply {
   status: number;
   type: string;
   body: string;
+  /** Has the API server send the review again at once, in the hope of reaching another instance. */
+  isRetried?: boolean;
+}
+
+/**
+ * An API server resolves a name again only for a new connection, so an instance that cannot serve ends the one
+ * it has. A refusal of the body does not, because its sender may still be writing.
+ */
+export function headersOf({ status, type, isRetried }: Reply): Record<string, string> {
+  if (status < 500 && status !== 404) return { "content-type": type };
+  return { "content-type": type, connection: "close", ...(isRetried && { "retry-after": "0" }) };
 }
 
 export function textReply(status: number, line: string): Reply {

@@ -19,10 +19,10 @@ import { FACTS_ID, PROBE_ID, probeDecision } from "./probe.ts";
 import { encodeResponse } from "./response.ts";
 
 export const NOT_FOUND = textReply(404, "not found");
-export const NO_SECRET = textReply(
-  503,
-  `POSTERN_SECRET is not set, or is shorter than ${MIN_SECRET_LENGTH} characters`,
-);
+export const NO_SECRET: Reply = {
+  ...textReply(503, `POSTERN_SECRET is not set, or is shorter than ${MIN_SECRET_LENGTH} characters`),
+  isRetried: true,
+};
 
 const URL_GRANTS = {
   mutate: [

@@ -47,13 +47,16 @@ export function isOlder(next: Stamp, stored: Stamp): boolean {
   return order ? order < 0 : next.syncedAt < stored.syncedAt;
 }
 
-/** Workers KV, or a directory on Node. */
+/** Workers KV, a bucket, or a directory on Node. */
 export interface FactStore {
   get(key: string): Promise<string | undefined>;
-  /** The value expires after `RETENTION_SECONDS`. */
+  /** The value may expire after `RETENTION_SECONDS`. */
   put(key: string, value: string): Promise<void>;
   delete(key: string): Promise<void>;
 }
+
+export const HOW_TO_ADD_A_STORE =
+  "bind a KV namespace as POSTERN_FACTS, or on Lambda set POSTERN_FACTS_BUCKET";
 
 export const INDEX_NAME = "index";
 export const CHUNK_NAME = /^[0-9a-f]{32}$/;

@@ -7,7 +7,14 @@ import { Collection } from "./collection.ts";
 import type { FactQuery, FactSource } from "./facts.ts";
 import type { Feed } from "./feeds.ts";
 import { digestOf, isIntact, parseIndex } from "./integrity.ts";
-import { INDEX_NAME, storeKey, type ChunkEntry, type FactStore, type Index } from "./store.ts";
+import {
+  HOW_TO_ADD_A_STORE,
+  INDEX_NAME,
+  storeKey,
+  type ChunkEntry,
+  type FactStore,
+  type Index,
+} from "./store.ts";
 
 interface Sized {
   collection: Collection;
@@ -95,8 +102,7 @@ export class StoredFacts implements FactSource {
 
   async #get(key: string, feed: Feed, ifAbsent: string): Promise<string> {
     const subject = `the ${feed.kind.kind} facts`;
-    if (!this.#store)
-      throw new HandlerError(`${subject} have no store: bind a KV namespace as POSTERN_FACTS`);
+    if (!this.#store) throw new HandlerError(`${subject} have no store: ${HOW_TO_ADD_A_STORE}`);
     try {
       const text = await this.#store.get(key);
       if (text !== undefined) return text;

@@ -5,14 +5,16 @@ import { waitFor } from "../../infra/base/wait.ts";
 import { COMPATIBILITY_DATE } from "../../infra/hosts/workers/wrangler.ts";
 import { createApi } from "../../infra/kube/api.ts";
 import { freePort, startDaemon } from "../../infra/tools/sandbox/daemon.ts";
+import { startFunctionUrl } from "./lambda.ts";
 import { SECRET } from "./project.ts";
 
-export const RUNTIMES = ["workerd", "node"];
+/** `npm run test:hosts` runs the failure contract again, on Lambda. */
+export const RUNTIMES = process.env.TEST_RUNTIMES?.split(",") ?? ["workerd", "node"];
 
 /** Runs what `postern build` last wrote, over TLS on loopback. */
 export async function startFunction(runtime, project, { port = 0, env = {}, ...rest } = {}) {
   port ||= await freePort();
-  const start = runtime === "node" ? startOnNode : startOnWorkerd;
+  const start = { node: startOnNode, workerd: startOnWorkerd, lambda: startFunctionUrl }[runtime];
   const running = await start(project, port, { POSTERN_SECRET: SECRET, ...env }, rest);
   const url = `https://127.0.0.1:${port}`;
   return {

@@ -4,15 +4,20 @@ import { renderTable } from "./table.ts";
 
 export function renderStatuses(statuses: readonly ClusterStatus[], unreachable: readonly string[]): string {
   const ms = (value: number | undefined): string => (value === undefined ? "-" : `${value} ms`);
-  const rows = statuses.map(({ cluster, state, version, firstMs, warmMs, counts }) => [
-    cluster,
-    state,
-    version ?? "no answer",
-    ms(firstMs),
-    ms(warmMs),
-    ...(["calls", "failedOpen", "failedClosed", "denied"] as const).map((field) =>
-      String(counts?.[field] ?? "-"),
-    ),
+  const rows = statuses.flatMap(({ cluster, state, version, firstMs, warmMs, counts, standby }) => [
+    [
+      cluster,
+      state,
+      version ?? "no answer",
+      ms(firstMs),
+      ms(warmMs),
+      ...(["calls", "failedOpen", "failedClosed", "denied"] as const).map((field) =>
+        String(counts?.[field] ?? "-"),
+      ),
+    ],
+    ...(standby
+      ? [[`  ${standby.endpoint}`, "standing by", standby.version ?? "no answer", "-", ms(standby.warmMs)]]
+      : []),
   ]);
   const header = [
     "CLUSTER",

@@ -5,19 +5,21 @@ import { shortHash } from "../../../shared/values/hash.ts";
 import { MANAGED_BY_LABEL, PROJECT_LABEL } from "../../manifests/webhooks.ts";
 import type { FunctionAddress } from "../../project/destination.ts";
 
-interface SyncDeployment extends FunctionAddress {
+interface SyncDeployment {
   project: string;
   cluster: Cluster;
   feeds: readonly Feed[];
   /** Must be exempt, or `sync` could not start while the facts that it brings are stale. */
   namespace: string;
+  /** The cluster's endpoint, and then its standby if it has one. */
+  addresses: readonly FunctionAddress[];
   image: string;
   token: string;
 }
 
 /** What runs `sync --watch` inside a cluster. It holds that cluster's facts token, and never the secret. */
 export function syncManifests(deployment: SyncDeployment): object[] {
-  const { project, cluster, feeds, namespace, image, url, token, ca } = deployment;
+  const { project, cluster, feeds, namespace, image, addresses, token } = deployment;
   const name = `postern-sync-${project}`;
   const selector = { "app.kubernetes.io/name": "postern-sync", [PROJECT_LABEL]: project };
   const labels = { ...selector, [MANAGED_BY_LABEL]: "postern" };
@@ -32,27 +34,36 @@ export function syncManifests(deployment: SyncDeployment): object[] {
       ).sort(),
       verbs: ["list", "watch"],
     }));
-  const fromSecret = (key: string): object => ({ name: key, valueFrom: { secretKeyRef: { name, key } } });
-  const stringData = { POSTERN_FACTS_TOKEN: token, ...(ca !== undefined && { POSTERN_CA: ca }) };
-
-  const container = {
-    name: "sync",
-    image,
-    command: [
-      "postern",
-      "sync",
-      "--watch",
-      `--url=${url.replaceAll("$", "$$$$")}`,
-      `--cluster=${cluster.name}`,
-    ],
-    env: Object.keys(stringData).map(fromSecret),
-    resources: { requests: { cpu: "10m", memory: "128Mi" }, limits: { memory: "512Mi" } },
-    securityContext: {
-      allowPrivilegeEscalation: false,
-      readOnlyRootFilesystem: true,
-      capabilities: { drop: ["ALL"] },
-    },
-  };
+  const stringData: Record<string, string> = { POSTERN_FACTS_TOKEN: token };
+  const containers = addresses.map(({ url, ca }, index) => {
+    const caKey = index === 0 ? "POSTERN_CA" : "POSTERN_STANDBY_CA";
+    if (ca !== undefined) stringData[caKey] = ca;
+    const keys = {
+      POSTERN_FACTS_TOKEN: "POSTERN_FACTS_TOKEN",
+      ...(ca !== undefined && { POSTERN_CA: caKey }),
+    };
+    return {
+      name: index === 0 ? "sync" : "sync-standby",
+      image,
+      command: [
+        "postern",
+        "sync",
+        "--watch",
+        `--url=${url.replaceAll("$", "$$$$")}`,
+        `--cluster=${cluster.name}`,
+      ],
+      env: Object.entries(keys).map(([variable, key]) => ({
+        name: variable,
+        valueFrom: { secretKeyRef: { name, key } },
+      })),
+      resources: { requests: { cpu: "10m", memory: "128Mi" }, limits: { memory: "512Mi" } },
+      securityContext: {
+        allowPrivilegeEscalation: false,
+        readOnlyRootFilesystem: true,
+        capabilities: { drop: ["ALL"] },
+      },
+    };
+  });
   const spec = {
     serviceAccountName: name,
     ...(namespace === "kube-system" && { priorityClassName: "system-cluster-critical" }),
@@ -66,7 +77,7 @@ export function syncManifests(deployment: SyncDeployment): object[] {
         labelSelector: { matchLabels: selector },
       },
     ],
-    containers: [container],
+    containers,
   };
   return [
     { apiVersion: "v1", kind: "ServiceAccount", metadata },

@@ -15,7 +15,7 @@ import {
 import { jsonEqual } from "../../../shared/values/json.ts";
 import { ApiError, type Api } from "../../kube/api.ts";
 import { chunksOf, hashOf, type Chunk } from "./chunks.ts";
-import { callFeed, readIndex } from "./routes.ts";
+import { callFeed, putChunk, readIndex } from "./routes.ts";
 
 interface PushOptions {
   /** Without one, the objects are taken to be current. */
@@ -82,7 +82,7 @@ async function pushOnce(
     const isKept = entry && !isDamaged && !resend && (isBehind || now - entry.storedAt <= REFRESH_MS);
     entries.push({ first, hash, digest, storedAt: isKept ? entry.storedAt : now });
     if (isKept) continue;
-    await callFeed(target, feed, hash, { method: "PUT", body: objects });
+    await putChunk(target, feed, hash, objects);
     pushed.sent++;
     if (isDamaged) pushed.repaired++;
   }

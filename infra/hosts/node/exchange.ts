@@ -2,7 +2,7 @@
 
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { MAX_BODY_BYTES, tooLarge } from "../../../shared/http/body.ts";
-import type { Reply } from "../../../shared/http/host.ts";
+import { headersOf, type Reply } from "../../../shared/http/host.ts";
 
 export function readIncoming(incoming: IncomingMessage): Promise<string> {
   return new Promise((resolve, reject) => {
@@ -21,7 +21,17 @@ export function readIncoming(incoming: IncomingMessage): Promise<string> {
   });
 }
 
-export function sendReply(response: ServerResponse, { status, type, body }: Reply): void {
-  response.writeHead(status, { "content-type": type, "content-length": Buffer.byteLength(body) });
-  response.end(body);
+/** A new connection costs a handshake, so closing after every shed review would deepen the overload. */
+const SHED_CLOSE_INTERVAL_MS = 20;
+let shedClosedAt = -Infinity;
+
+export function sendReply(response: ServerResponse, reply: Reply): void {
+  const { status, body } = reply;
+  const headers = headersOf(reply);
+  if (status === 503) {
+    if (performance.now() - shedClosedAt < SHED_CLOSE_INTERVAL_MS) delete headers.connection;
+    else shedClosedAt = performance.now();
+  }
+  headers["content-length"] = String(Buffer.byteLength(body));
+  response.writeHead(status, headers).end(body);
 }

@@ -3,12 +3,17 @@ import { Failure } from "../../base/failure.ts";
 /** The flags of `postern serve`, which the built `server.mjs` takes too. */
 export const SERVE_FLAGS = {
   host: { value: "address", description: "the address to listen on", default: "127.0.0.1" },
-  port: { value: "number", description: "the port to listen on", default: "8443" },
+  port: { value: "number", description: "the port to listen on (default: PORT, or else 8443)" },
   "tls-cert": {
     value: "file",
     description: "a PEM certificate; without one, plain HTTP for a proxy that ends TLS",
   },
   "tls-key": { value: "file", description: "the certificate's private key" },
+  "trust-proxy": {
+    value: "addresses",
+    description:
+      "proxies whose X-Forwarded-For is believed, as addresses or CIDRs (default: POSTERN_TRUST_PROXY)",
+  },
   "facts-dir": { value: "folder", description: "where synced facts are kept", default: ".postern/facts" },
   "metrics-port": { value: "number", description: "serve Prometheus metrics on this port, at /metrics" },
   "metrics-host": { value: "address", description: "the address to serve metrics on", default: "127.0.0.1" },
@@ -21,7 +26,7 @@ export interface Flag {
 }
 
 /** A flag with a default always has a value. */
-export type ServeFlags = Record<"host" | "port" | "facts-dir" | "metrics-host", string> &
+export type ServeFlags = Record<"host" | "facts-dir" | "metrics-host", string> &
   Partial<Record<keyof typeof SERVE_FLAGS, string>>;
 
 export function portOf(flag: string, text: string): number {

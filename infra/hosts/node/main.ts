@@ -2,10 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { handlersOf, type Config } from "../../../shared/admission/config.ts";
 import { type Build } from "../../../shared/http/host.ts";
-import { errorLine } from "../../../shared/http/log.ts";
-import { describeError, framesOf, summarizeError } from "../../../shared/values/errors.ts";
+import { describeError } from "../../../shared/values/errors.ts";
 import { Failure } from "../../base/failure.ts";
 import { requireSecret, type Environment } from "../../project/secrets.ts";
+import { surviveBackgroundErrors } from "../common/background.ts";
 import { SERVE_FLAGS, type ServeFlags } from "./flags.ts";
 import { createLog } from "./log.ts";
 import { startServer } from "./server.ts";
@@ -37,13 +37,10 @@ export async function serveUntilSignalled(
   requireSecret(bindings);
   requireDeclaredSecrets(config, bindings);
   const log = createLog(process.stdout);
-  // A promise or timer that one handler left behind must not take the others down.
-  const survive = (error: unknown): void =>
-    log.write(errorLine({ error: `background work ${summarizeError(error)}`, frames: framesOf(error) }));
   const signalled = new Promise((resolve) => process.once("SIGTERM", resolve).once("SIGINT", resolve));
 
   const drain = await startServer({ config, build, bindings, log: log.write }, flags);
-  process.on("unhandledRejection", survive).on("uncaughtException", survive);
+  surviveBackgroundErrors(log.write);
 
   await signalled;
   await drain();

@@ -10,23 +10,24 @@ import { getRequestListener } from "@hono/node-server";
 import type { Config } from "../../../shared/admission/config.ts";
 import { reviewRouteOf, type ReviewRoute } from "../../../shared/http/addresses.ts";
 import { createApp } from "../../../shared/http/app.ts";
-import type { Bindings } from "../../../shared/http/credentials.ts";
 import { compileEnvelope } from "../../../shared/http/envelope.ts";
 import type { Build } from "../../../shared/http/host.ts";
 import { Failure } from "../../base/failure.ts";
 import { note } from "../../base/terminal.ts";
+import type { Environment } from "../../project/secrets.ts";
 import { createTlsServer } from "./certificate.ts";
-import { directoryStore } from "./directory-store.ts";
 import { drainable } from "./drain.ts";
 import { sendReply } from "./exchange.ts";
+import { openStore } from "./facts.ts";
 import { portOf, type ServeFlags } from "./flags.ts";
 import { Metrics } from "./metrics.ts";
 import { Gate } from "./overload.ts";
+import { sourceFinder } from "./proxies.ts";
 
 interface ServerOptions {
   config: Config;
   build: Build;
-  bindings: Bindings;
+  bindings: Environment;
   log: (line: string) => void;
 }
 
@@ -43,9 +44,11 @@ export async function startServer(
   const { "tls-cert": cert, "tls-key": key, "metrics-port": metricsFlag } = flags;
   if ((cert === undefined) !== (key === undefined)) throw new Failure("--tls-cert and --tls-key go together");
   const tls = cert !== undefined && key !== undefined && { cert, key };
-  const port = portOf("--port", flags.port);
+  const port =
+    flags.port === undefined ? portOf("PORT", bindings.PORT || "8443") : portOf("--port", flags.port);
   const metricsPort = portOf("--metrics-port", metricsFlag ?? "0");
-  const store = directoryStore(flags["facts-dir"]);
+  const store = await openStore(bindings, flags["facts-dir"]);
+  const sourceOf = sourceFinder(flags["trust-proxy"] ?? bindings.POSTERN_TRUST_PROXY);
   const metrics = metricsFlag === undefined ? undefined : new Metrics(config, build.version, bindings, store);
   const gate = new Gate(Object.keys(config.clusters), log, (cluster, cause) =>
     metrics?.recordShed(cluster, cause),
@@ -70,7 +73,7 @@ export async function startServer(
     const reply = await app.reviews.answer(route, {
       bindings,
       authorization: () => incoming.headers.authorization,
-      sourceAddress: () => incoming.socket.remoteAddress,
+      sourceAddress: () => sourceOf(incoming),
       readBody: ({ name }) => gate.enter(name, incoming),
     });
     gate.leave(incoming);

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { DEFAULT_ENDPOINT } from "../../../shared/admission/config.ts";
 import { own } from "../../../shared/values/json.ts";
 import { Failure } from "../../base/failure.ts";
-import { requireCurrentNode } from "../../base/installation.ts";
+import { requireCurrentNode } from "../../base/node-version.ts";
 import { type Publication } from "../common/host.ts";
 import { runPublisher } from "../common/publish.ts";
 

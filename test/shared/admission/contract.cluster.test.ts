@@ -41,7 +41,8 @@ const invalidEdits = {
 };
 
 export default defineConfig({
-  url: "${url}",
+  // Every host is built, once Lambda is asked for.
+  endpoints: { main: { url: "${url}", host: "lambda" } },
   clusters: { test: { caFile: "tls.crt" } },
   handlers: [
     stamp("first", "Pod", () => {}),
