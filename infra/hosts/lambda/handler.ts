@@ -51,7 +51,7 @@ export async function createHandler(
     const bindings = variables.current;
     const route = method === "POST" ? reviewRouteOf(targetOf(event)) : undefined;
     if (!route) return replyOf(await app.fetch(requestOf(event), bindings));
-    // Reviews do without a Web request, whose code alone takes a tenth of a cold start to load.
+    // Reviews do without a Web request, whose code would have to be loaded in a cold start.
     return app.reviews.answer(route, {
       bindings,
       authorization: () => event.headers.authorization,
