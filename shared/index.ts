@@ -32,7 +32,7 @@ export type {
   ImageDescription,
   SignatureQuery,
 } from "./admission/images.ts";
-export type { FactNeed, Facts, FetchJson, FetchOptions, Needs } from "./admission/lookups.ts";
+export type { FactKind, FactNeed, Facts, FetchJson, FetchOptions, Needs } from "./admission/lookups.ts";
 export { configure } from "./admission/presets.ts";
 export type {
   Build,
@@ -41,7 +41,9 @@ export type {
   OptionsSchema,
   ValidatorSettings,
 } from "./admission/presets.ts";
-export type { DeepReadonly } from "./values/freeze.ts";
+export type { FetchError } from "./lookups/fetch.ts";
+export type { Fields } from "./kubernetes/objects.ts";
+export type { DeepReadonly, Frozen } from "./values/freeze.ts";
 export { cloneJson, formatPath, jsonEqual, own, parsePath, valueAt, withValue } from "./values/json.ts";
 export type { Path } from "./values/json.ts";
 export { isFromWorkloadController, usersOf as controllerUsers } from "./kubernetes/controllers.ts";

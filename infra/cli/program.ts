@@ -195,6 +195,7 @@ export function createProgram(): Command {
   fleetCommand("audit", "run the handlers over the objects that the clusters already hold")
     .option("-n, --namespace <name>", "only this namespace; repeatable", collect)
     .option("--handler <name>", "only this handler; repeatable", collect)
+    .option("--compare", "list where Postern disagrees with Kyverno's reports and Gatekeeper's audit")
     .addOption(output("table", "json", "sarif", "policyreport", "html"))
     .action(lazily(() => import("./audit.ts")));
 

@@ -6,12 +6,13 @@ import { groupOf } from "../../shared/kubernetes/objects.ts";
 import { asNeed } from "../../shared/lookups/feeds.ts";
 import { unique } from "../../shared/values/collections.ts";
 import { isRecord, own } from "../../shared/values/json.ts";
-import { Failure } from "../base/failure.ts";
+import { failOn, Failure } from "../base/failure.ts";
 import { manifestsOf, type Manifest } from "../base/yaml/objects.ts";
-import { filesUnder, readDocuments, type Source } from "../base/yaml/read.ts";
+import { filesUnder, readDocuments, type Place, type Source } from "../base/yaml/read.ts";
 import { Kinds } from "../kube/kinds.ts";
 import { findPartlyExempt, findWhollyExempt, type Coverage } from "../manifests/gaps.ts";
-import { Reading, type Diagnostic, type Library, type ReadPolicy } from "./common/reading.ts";
+import { fullNameOf, Reading, type Diagnostic, type Library, type ReadPolicy } from "./common/reading.ts";
+import { excludeLineFor, findExclusionMistakes, isExcluded, subjectOf } from "./exclusions.ts";
 import { FORMATS } from "./index.ts";
 
 /** Reads every policy among some documents. The other documents may serve them as params and definitions. */
@@ -62,9 +63,15 @@ export function readTested(manifests: readonly Manifest[], needsOf?: Library["ne
 }
 
 function noticesOf(policies: readonly ReadPolicy[], find: (coverage: Coverage) => string[]): Diagnostic[] {
-  return policies.flatMap(({ policy: { type, match, rules, podRules = [] }, origin, place }) => {
+  return policies.flatMap(({ policy: { type, match, rules, podRules = [] }, origin, fullName, place }) => {
     const messages = find({ type, match, rules: [...rules, ...podRules] });
-    return messages.map((message): Diagnostic => ({ severity: "notice", place, ...origin, message }));
+    return messages.map((message): Diagnostic => ({
+      severity: "notice",
+      place,
+      fullName,
+      ...origin,
+      message,
+    }));
   });
 }
 
@@ -90,7 +97,11 @@ interface LoadedPolicies {
   policies: ReadPolicy[];
   diagnostics: Diagnostic[];
   files: string[];
+  /** For each source with something that Postern cannot run: how to leave that out. */
+  advice: string[];
 }
+
+type Loaded = PolicySource & ReturnType<typeof readPolicyFiles>;
 
 /** All entries are read together, so that a binding or an exception may be in another folder than its policy. */
 export function loadPolicies(root: string, entries: readonly (string | PolicySource)[]): LoadedPolicies {
@@ -100,13 +111,39 @@ export function loadPolicies(root: string, entries: readonly (string | PolicySou
   });
   // A file that two entries take in belongs to the later, so that it can be set apart from its folder.
   const sourceOf = new Map(sources.flatMap((source) => source.files.map((file) => [file, source] as const)));
-  const manifests = sources.flatMap((source) =>
-    source.manifests.filter((manifest) => sourceOf.get(manifest.placeOf().file) === source),
-  );
-  const { policies, diagnostics } = readLibrary(manifests, (file) => sourceOf.get(file)?.needs);
-  if (policies.length + diagnostics.length === 0)
+  const manifestsIn = (source: Loaded): Manifest[] =>
+    source.manifests.filter((manifest) => sourceOf.get(manifest.placeOf().file) === source);
+  for (const source of sources)
+    failOn(
+      `the exclude of ${source.path} is not valid:`,
+      findExclusionMistakes(source.exclude ?? [], manifestsIn(source)),
+    );
+
+  // What is excluded is still read, because a rule's copies for workloads depend on the policy's other rules.
+  const manifests = sources.flatMap(manifestsIn);
+  const library = readLibrary(manifests, (file) => sourceOf.get(file)?.needs);
+  if (library.policies.length + library.diagnostics.length === 0)
     throw new Failure(`there is no policy in ${sources.map(({ path }) => join(path)).join(", ")}`);
+  const named = (file: string): readonly string[] => sourceOf.get(file)?.exclude ?? [];
+  const dependents = manifests
+    .filter((one) => named(one.placeOf().file).includes(one.value.metadata.name ?? ""))
+    .flatMap((one) => FORMATS.flatMap((format) => format.dependentsOf?.(one, manifests) ?? []));
+  const excluded = ({ file }: Place): string[] => [
+    ...named(file),
+    ...dependents.filter((one) => one.placeOf().file === file).map(({ value }) => fullNameOf(value)),
+  ];
+  const policies = library.policies.filter((read) => !isExcluded(subjectOf(read), excluded(read.place)));
+  const diagnostics = library.diagnostics.filter(
+    (one) => !isExcluded({ ...one, fullName: one.fullName ?? one.policy }, excluded(one.place)),
+  );
   return {
+    advice: sources.flatMap((source) => {
+      const line = excludeLineFor(
+        diagnostics.filter(({ place }) => sourceOf.get(place.file) === source),
+        source.exclude,
+      );
+      return line ? `{ path: ${JSON.stringify(source.path)}, ${line} }` : [];
+    }),
     policies: withDistinctNames(policies).map((read) => ({
       ...read,
       policy: withSettings(read.policy, sourceOf.get(read.place.file)!),
@@ -124,7 +161,7 @@ function withDistinctNames(policies: readonly ReadPolicy[]): ReadPolicy[] {
   return policies.map((read) => {
     const { type, name } = read.policy;
     return type === "mutator" && validators.has(name)
-      ? { ...read, policy: { ...read.policy, name: `${name}:mutate` } }
+      ? { ...read, policy: { ...read.policy, name: `${name}:mutate`, partOf: read.fullName } }
       : read;
   });
 }
@@ -132,7 +169,7 @@ function withDistinctNames(policies: readonly ReadPolicy[]): ReadPolicy[] {
 function withSettings(policy: Policy, { mode, clusters, needs, screen }: PolicySource): Policy {
   return {
     ...policy,
-    mode: policy.type === "validator" ? (mode ?? policy.mode) : undefined,
+    mode: mode ?? policy.mode,
     match: { ...policy.match, clusters },
     needs: needs ? joinNeeds(policy.needs, needs) : policy.needs,
     screen,

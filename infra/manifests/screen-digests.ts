@@ -21,7 +21,7 @@ export function screenDigestOf(handler: Handler, config: Config, cluster: Cluste
   if (duties.length === 0 || cluster.screen === false) return undefined;
   // The mutators that a template meets have digests of their own.
   const digest = digestOf(joined(duties.flatMap((duty) => casesOf(duty, cluster, []))));
-  const exceptions = exceptionsFor(config.exceptions ?? [], handler.name, cluster).map(
+  const exceptions = exceptionsFor(config.exceptions ?? [], handler, cluster).map(
     ({ namespace, name, image, user, expires }) => [namespace, name, image, user, expires],
   );
   if (exceptions.length > 0) return `${digest}+${shortHash(JSON.stringify(exceptions))}`;

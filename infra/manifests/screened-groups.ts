@@ -30,7 +30,7 @@ export function withScreens(groups: readonly Group[], config: Config, cluster: C
   );
   const withExceptions = (duty: Duty): Duty => ({
     ...duty,
-    exceptions: duty.handler.screen === false ? [] : exceptionsFor(unexpired, duty.handler.name, cluster),
+    exceptions: duty.handler.screen === false ? [] : exceptionsFor(unexpired, duty.handler, cluster),
   });
 
   return groups.flatMap((given, index) => {

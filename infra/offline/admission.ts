@@ -13,6 +13,7 @@ import type { Handler } from "../../shared/admission/handler.ts";
 import type { Lookups } from "../../shared/admission/lookups.ts";
 import { excludedBy } from "../../shared/admission/match.ts";
 import { ReviewBudget } from "../../shared/admission/review-budget.ts";
+import { EXCEPTED } from "../../shared/formats/common/policy.ts";
 import { dutyId, parseAddress } from "../../shared/http/addresses.ts";
 import type { LabelSelector, UnknownObject } from "../../shared/kubernetes/objects.ts";
 import type { AdmissionRequest, ReviewedObject } from "../../shared/kubernetes/review.ts";
@@ -37,6 +38,8 @@ export interface Verdict extends Decision {
   screenFaults: Pick<Finding, "handler" | "message">[];
   /** The duties that the request reached. Offline, no screen stands before them. */
   reached: Visit[];
+  /** The handlers from which a PolicyException spared it. */
+  spared: string[];
   explanations?: Explanation[];
   /** The handlers for which a cluster would call the function. It comes with the explanations. */
   calledFor?: string[];
@@ -121,6 +124,7 @@ export class OfflineAdmission {
       unjudged: [],
       screenFaults: [],
       reached: [],
+      spared: [],
       object: attempt.request.object ?? undefined,
     };
     const mutating = this.#hooks.filter((hook) => hook.mutating);
@@ -173,7 +177,10 @@ export class OfflineAdmission {
       budget: new ReviewBudget(),
       lookups: this.#lookups,
       annotations: [],
-      onSkip: trace?.skipped,
+      onSkip(handler, reason) {
+        if (reason === EXCEPTED) verdict.spared.push(handler);
+        trace?.skipped(handler, reason);
+      },
     });
     verdict.screenFaults.push(...(await this.#screens.faultsIn(decision, concerned, request)));
     const { findings, patchedBy, object } = decision;

@@ -3,6 +3,7 @@ import { isAllowed, type Finding } from "../../shared/admission/decision.ts";
 import { requestOf } from "../../shared/http/envelope.ts";
 import { groupOf, type Labels, type UnknownObject } from "../../shared/kubernetes/objects.ts";
 import type { AdmissionRequest, ReviewedObject, User } from "../../shared/kubernetes/review.ts";
+import type { LookupOptions } from "../../shared/lookups/lookups.ts";
 import { unique } from "../../shared/values/collections.ts";
 import { parsePath } from "../../shared/values/json.ts";
 import { failAt, manifestsOf, type Manifest } from "../base/yaml/objects.ts";
@@ -18,7 +19,7 @@ import { requireFieldTypes } from "./field-types.ts";
 import { findRefusalsUnderLabels, NotingLookups } from "./omissions.ts";
 import { podRequestFor, withPodVerdict } from "./workload-pods.ts";
 
-interface CheckOptions {
+interface CheckOptions extends Pick<LookupOptions, "transport" | "images"> {
   /** For objects that name no namespace. */
   namespace?: string;
   /** Labels of every namespace, below those of a Namespace document in the input. Without either they are unknown. */
@@ -44,7 +45,7 @@ export async function checkManifests(
   manifests: readonly Manifest[],
   options: CheckOptions,
 ): Promise<Checked[]> {
-  const { namespace = "default", facts = [], bindings = {}, user } = options;
+  const { namespace = "default", facts = [], bindings = {}, user, transport, images } = options;
   for (const manifest of [...manifests, ...(options.old ?? [])])
     requireFieldTypes(manifest, isReview(manifest) ? ["request", "object"] : []);
   const saved = new Map(manifests.filter(isReview).map((manifest) => [manifest, savedRequest(manifest)]));
@@ -61,7 +62,7 @@ export async function checkManifests(
   );
   const isDescribed = (name: string | undefined): boolean =>
     !name || options.namespaceLabels !== undefined || described.has(name);
-  const noting = new NotingLookups(config, cluster, { source, bindings }, isDescribed);
+  const noting = new NotingLookups(config, cluster, { source, bindings, transport, images }, isDescribed);
   const admission = new OfflineAdmission(config, cluster, noting.lookups);
 
   const identityOf = (object: UnknownObject): string => {

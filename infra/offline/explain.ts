@@ -73,6 +73,7 @@ export class Trace {
       const finding = findings.find((one) => one.handler === handler);
       const applied = (reason: string): Explanation => ({ handler, applied: true, reason });
       if (finding?.exception) return applied(`an exception excuses it: ${finding.exception.reason}`);
+      if (finding?.edits) return applied("it would change the object, but is in audit mode");
       if (finding)
         return applied(finding.error === undefined ? `it objects (${finding.effect})` : "it failed");
       if (patchedBy.includes(handler)) return applied("it changed the object");

@@ -1,13 +1,13 @@
 // What a cluster knows and `check` was not given. An object that is admitted for want of it has not been judged.
 
 import { handlersOf, type Cluster, type Config } from "../../shared/admission/config.ts";
-import { modeIn } from "../../shared/admission/contract.ts";
+import { dutiesOf } from "../../shared/admission/contract.ts";
 import type { Handler } from "../../shared/admission/handler.ts";
 import type { Caller, Lookups } from "../../shared/admission/lookups.ts";
 import type { Labels, LabelSelector } from "../../shared/kubernetes/objects.ts";
 import { NAMESPACE_NAME_LABEL, requirementsOf, selectorMatches } from "../../shared/kubernetes/selectors.ts";
 import type { FactSource } from "../../shared/lookups/facts.ts";
-import { createLookups } from "../../shared/lookups/lookups.ts";
+import { createLookups, type LookupOptions } from "../../shared/lookups/lookups.ts";
 import { describeError } from "../../shared/values/errors.ts";
 import type { Attempt } from "../kube/matching.ts";
 import type { OfflineAdmission, Verdict } from "./admission.ts";
@@ -26,11 +26,11 @@ export class NotingLookups {
   constructor(
     config: Config,
     cluster: Cluster,
-    given: { source: FactSource; bindings: Readonly<Record<string, unknown>> },
+    given: Omit<LookupOptions, "handlers">,
     isDescribed: (namespace: string) => boolean,
   ) {
     const handlers = handlersOf(config);
-    this.#handlers = handlers.filter((one) => one.type === "mutator" || modeIn(one.mode, cluster) === "deny");
+    this.#handlers = handlers.filter((one) => dutiesOf(one, cluster).some(({ mode }) => mode === "deny"));
     const source: FactSource = {
       read: (query) => {
         const { caller, feed, from } = query;
@@ -42,7 +42,7 @@ export class NotingLookups {
         return this.#attempt(caller, () => given.source.read(query));
       },
     };
-    const lookups = createLookups({ handlers, source, bindings: given.bindings });
+    const lookups = createLookups({ ...given, handlers, source });
     this.lookups = {
       ...lookups,
       secret: (caller, name) => this.#attempt(caller, () => lookups.secret(caller, name)),

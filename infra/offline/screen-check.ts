@@ -42,7 +42,8 @@ export class ScreenCheck {
       return message === undefined ? [] : { handler: duty.handler.name, message };
     });
     // A mutator may answer another's edit, which its own screen never saw.
-    return patchedBy.length > 0 && faults.length < speakers.length ? [] : faults;
+    const hasEdits = patchedBy.length > 0 || findings.some(({ edits }) => edits);
+    return hasEdits && faults.length < speakers.length ? [] : faults;
   }
 }
 

@@ -1,5 +1,6 @@
 // `postern/testing`: what `postern check` does, for a test runner.
 
+import type * as z from "zod";
 import type { Config } from "../../shared/admission/config.ts";
 import { formatFinding } from "../../shared/admission/decision.ts";
 import type { Handler } from "../../shared/admission/handler.ts";
@@ -11,8 +12,10 @@ import { parseDocuments, type Source } from "../base/yaml/read.ts";
 import { findMistakes } from "../project/mistakes.ts";
 import { bareProject, clusterOrFirst, withPolicies, type Project } from "../project/project.ts";
 import { checkManifests, recordOf, type CheckRecord } from "./check.ts";
+import { stubbedFetch, type HttpStubs } from "./http-stubs.ts";
+import { imageSchema, listedImages } from "./images.ts";
 
-export type { CheckRecord };
+export type { CheckRecord, HttpStubs };
 
 export interface AdmitOptions {
   /** The first of the config unless given. */
@@ -25,6 +28,10 @@ export interface AdmitOptions {
   /** What lookups find. As with `check --facts`, a kind with no object here is an error unless an empty list names it. */
   facts?: readonly object[];
   secrets?: Readonly<Record<string, string>>;
+  /** What `fetchJson` gets, by URL. With it, nothing is fetched. */
+  http?: HttpStubs;
+  /** What registries hold, as a suite lists it. With it, none is called. */
+  images?: readonly z.input<typeof imageSchema>[];
 }
 
 const projects = new WeakMap<object, Promise<Project>>();
@@ -66,6 +73,8 @@ export async function admit(
     user,
     facts: facts.map(sourceOf),
     bindings: secrets,
+    transport: options.http && stubbedFetch(options.http),
+    images: options.images && listedImages(options.images.map((image) => imageSchema.parse(image))),
     old: oldObject && manifestsOf([sourceOf(oldObject)]),
   });
   if (oldObject !== undefined && checked!.request.operation !== "UPDATE")

@@ -107,7 +107,11 @@ function digestsOfHandler(handler: Handler & Configured): HandlerDigests {
 
 function digestsOfPolicy({ policy, meaning = policy.body }: ReadPolicy): HandlerDigests {
   const match = { ...policy.match, clusters: undefined };
-  return { policy: digestOfText(stringifyJson({ ...policy, ...PER_CLUSTER, match, body: meaning })) };
+  return {
+    policy: digestOfText(
+      stringifyJson({ ...policy, ...PER_CLUSTER, partOf: undefined, match, body: meaning }),
+    ),
+  };
 }
 
 /** Source text of the `Build` that a host's entry module hands to the function. */

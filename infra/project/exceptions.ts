@@ -39,7 +39,7 @@ function reachable(config: Config): Set<number> {
   const running = clustersOf(config).flatMap((cluster) =>
     handlersOf(config)
       .filter((handler) => dutiesOf(handler, cluster).length > 0)
-      .flatMap(({ name }) => exceptionsFor(exceptions, name, cluster)),
+      .flatMap((handler) => exceptionsFor(exceptions, handler, cluster)),
   );
   return new Set(running.map(({ index }) => index));
 }
@@ -82,7 +82,7 @@ const POD_CREATION = ruleFor(resolveKind("Pod"), ["CREATE"]);
 function excusesPods(exception: Exception, config: Config): boolean {
   return clustersOf(config).some((cluster) =>
     handlersOf(config)
-      .filter(({ name }) => exceptionsFor([exception], name, cluster).length > 0)
+      .filter((handler) => exceptionsFor([exception], handler, cluster).length > 0)
       .flatMap((handler) => dutiesOf(handler, cluster))
       .some(({ rules }) => rules.some((rule) => rulesOverlap(rule, POD_CREATION))),
   );

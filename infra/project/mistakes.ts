@@ -133,7 +133,7 @@ function* contractMistakes(handler: Handler): Iterable<string> {
 }
 
 function* clusterMistakes(handler: Handler, clusters: readonly Cluster[]): Iterable<string> {
-  const mode = handler.type === "validator" && typeof handler.mode === "object" ? handler.mode : {};
+  const mode = typeof handler.mode === "object" ? handler.mode : {};
   const references = [
     ...(handler.match.clusters ?? []).map((reference) => ({ field: "match.clusters", reference })),
     ...Object.keys(mode).flatMap((reference) =>

@@ -98,11 +98,13 @@ export async function withPolicies(project: Project, extra: readonly string[]): 
   const { loadPolicies } = await import("../formats/load.ts");
   const { formatDiagnostic } = await import("../formats/common/reading.ts");
   const { handlersOfPolicies, policiesSource, wasmOf } = await import("../formats/handlers.ts");
-  const { policies, diagnostics, files } = loadPolicies(project.root, entries);
-  failOn(
-    "these policies cannot be enforced as they are:",
-    diagnostics.filter(({ severity }) => severity !== "notice").map(formatDiagnostic),
-  );
+  const { policies, diagnostics, files, advice } = loadPolicies(project.root, entries);
+  failOn("these policies cannot be enforced as they are:", [
+    ...diagnostics.filter(({ severity }) => severity !== "notice").map(formatDiagnostic),
+    ...advice.map(
+      (entry) => `to leave what cannot run to another engine, write this in the config's policies: ${entry}`,
+    ),
+  ]);
   for (const diagnostic of diagnostics) note(`note: ${formatDiagnostic(diagnostic)}`);
 
   const config = {

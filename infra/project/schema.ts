@@ -149,6 +149,12 @@ export const handlerSchema = z.discriminatedUnion(
       ...handlerFields,
       type: z.literal("mutator"),
       rewrite: callable,
+      mode: modeSetting
+        .refine(
+          (setting) => !Object.values(typeof setting === "string" ? [setting] : setting).includes("warn"),
+          'a mutator takes "audit", or "deny" to send its edits',
+        )
+        .optional(),
       runsLast: z.boolean().optional(),
       editsRunningPods: z.boolean().optional(),
     }),
@@ -220,6 +226,7 @@ export const policySourceSchema = z.strictObject({
   clusters: z.array(z.string()).min(1).optional(),
   needs: needsSchema.optional(),
   screen: z.boolean().optional(),
+  exclude: z.array(z.string().min(1)).optional(),
 });
 
 const pattern = z.string().min(1);

@@ -68,10 +68,12 @@ export type WebhookConfiguration = V1MutatingWebhookConfiguration | V1Validating
 /** Policy files, with settings that their own format has no place for. */
 export interface PolicySource {
   path: string;
-  /** In place of each validating policy's own. */
+  /** In place of each validating policy's own. `audit` holds for mutators too, whose edits are then only logged. */
   mode?: ModeSetting;
   /** Cluster names, or `label=value`. */
   clusters?: readonly string[];
+  /** Policies to leave out, by name, and rules, as `POLICY/RULE`. */
+  exclude?: readonly string[];
   /** Lookups that the policies make but do not spell out. */
   needs?: Needs;
   /** With `false`, the function is called for every request that these policies match. */

@@ -10,11 +10,11 @@ import { defer, deferredAt } from "../values/deferred.ts";
 import { HandlerError } from "../values/errors.ts";
 import type { Cluster } from "./config.ts";
 import type { Duty } from "./contract.ts";
-import type { Caller, Facts, FetchJson, Lookups, Needs } from "./lookups.ts";
+import type { Caller, FactKind, Facts, FetchJson, Lookups, Needs } from "./lookups.ts";
 import type { ReviewBudget } from "./review-budget.ts";
 
-/** The second argument of every handler. */
-export interface Context<T = ReviewedObject> {
+/** The second argument of every handler. `N` is the kinds in its `needs`. */
+export interface Context<T = ReviewedObject, N extends FactKind = FactKind> {
   readonly operation: Operation;
   /** From the request, since an object need not name its own. Empty for a cluster-scoped object. */
   readonly namespace: string;
@@ -26,7 +26,7 @@ export interface Context<T = ReviewedObject> {
   /** Aborts when the handler's time is up. */
   readonly signal: AbortSignal;
   readonly fetchJson: FetchJson;
-  readonly facts: Facts;
+  readonly facts: Facts<N>;
   /** The value of a secret that is named in `needs.secrets`. */
   readonly secret: (name: string) => string;
   /** Adds a note to the API server's audit log, under the handler's name and `key`. */

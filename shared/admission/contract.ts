@@ -18,7 +18,7 @@ export interface Duty<H extends Handler = Handler> {
   handler: H;
   role: Role;
   rules: Rule[];
-  /** Always `deny` for a mutator. */
+  /** For a mutator, `deny` unless its edits are only recorded. */
   mode: Mode;
   failurePolicy: FailurePolicy;
   timeoutSeconds: number;
@@ -29,7 +29,8 @@ export interface Duty<H extends Handler = Handler> {
 export function dutiesOf(given: Handler, cluster: Cluster): Duty[] {
   const handler = handlerIn(given, cluster);
   if (handler.match.clusters?.some((reference) => refersTo(reference, cluster)) === false) return [];
-  const duties = handler.type === "mutator" ? mutatorDuties(handler) : validatorDuties(handler, cluster);
+  const duties =
+    handler.type === "mutator" ? mutatorDuties(handler, cluster) : validatorDuties(handler, cluster);
   return duties.filter(({ rules }) => rules.length > 0);
 }
 
@@ -48,19 +49,17 @@ function duty(
 const DEBUGGING = ruleOf("Pod/ephemeralcontainers", ["UPDATE"]);
 
 /** Whatever edits pods fails open, also by way of `kubectl debug` or a workload's template. */
-function mutatorDuties(handler: Mutator): Duty[] {
+function mutatorDuties(handler: Mutator, cluster: Cluster): Duty[] {
+  const mode = modeIn(handler.mode, cluster) === "audit" ? "audit" : "deny";
   const { pods, others: notPods } = handler.rules ? splitMutatorRules(handler.rules) : mutatorRules(handler);
   const isDebugging = ({ resources }: Rule): boolean => resources.join() === DEBUGGING.resources.join();
   const others = notPods.filter((rule) => !isDebugging(rule));
   const indirect = [...notPods.filter(isDebugging), ...patchable(handler.podRules ?? [])];
   if (others.length === 0)
-    return [
-      duty(handler, "pods", pods, "deny", "Ignore"),
-      duty(handler, "kinds", indirect, "deny", "Ignore"),
-    ];
+    return [duty(handler, "pods", pods, mode, "Ignore"), duty(handler, "kinds", indirect, mode, "Ignore")];
   return [
-    duty(handler, "pods", [...pods, ...indirect], "deny", "Ignore"),
-    duty(handler, "kinds", others, "deny"),
+    duty(handler, "pods", [...pods, ...indirect], mode, "Ignore"),
+    duty(handler, "kinds", others, mode),
   ];
 }
 

@@ -16,6 +16,8 @@ export interface Finding {
   isPastLimit?: true;
   /** Where it crashed, for the log. */
   frames?: string[];
+  /** The paths that a mutator in audit mode would have edited. */
+  edits?: string[];
   /** Set when one of the config's exceptions excused it. */
   exception?: { index: number; reason: string };
 }

@@ -6,6 +6,7 @@ import { exceptionsFor, type Exception } from "./exceptions.ts";
 import type { Handler, Mutator, Validator } from "./handler.ts";
 import { DutyIndex } from "./match.ts";
 import { runMutators } from "./mutate.ts";
+import { isShadow, runWithShadows } from "./shadow.ts";
 import { runValidators } from "./validate.ts";
 
 export type Phase = "mutate" | "validate";
@@ -24,11 +25,11 @@ export class Engine {
 
   constructor(handlers: readonly Handler[], cluster: Cluster, allExceptions: readonly Exception[] = []) {
     this.duties = handlers.flatMap((handler) => {
-      const exceptions = exceptionsFor(allExceptions, handler.name, cluster);
+      const exceptions = exceptionsFor(allExceptions, handler, cluster);
       const duties = dutiesOf(handler, cluster);
       return exceptions.length === 0 ? duties : duties.map((duty) => ({ ...duty, exceptions }));
     });
-    this.#mutators = indexOfMutators(this.duties);
+    this.#mutators = indexOfMutators(this.duties.filter((duty) => !isShadow(duty)));
   }
 
   /** Runs some of the duties, in the order of the config. */
@@ -36,7 +37,8 @@ export class Engine {
     const duties = this.duties.filter(includes);
     if (phase === "mutate") {
       const index = indexOfMutators(duties);
-      return (review) => runMutators(index.covering(review.request), review);
+      const run = duties.some(isShadow) ? runWithShadows : runMutators;
+      return (review) => run(index.covering(review.request), review);
     }
     const index = new DutyIndex(duties.filter((duty): duty is Duty<Validator> => !isMutating(duty)));
     return (review) => runValidators(index.covering(review.request), review, this.#mutators);

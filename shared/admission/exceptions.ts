@@ -8,12 +8,14 @@ import { valueAt, withValue } from "../values/json.ts";
 import { wildcardMatches } from "../values/wildcard.ts";
 import { refersTo, type Cluster } from "./config.ts";
 import type { Finding } from "./decision.ts";
+import type { Handler } from "./handler.ts";
 
 /** One, or any of several. `*` stands for any text, except in `cluster`. */
 type Patterns = string | readonly string[];
 
 /** Excuses some requests from some handlers. Every field that is given must hold. */
 export interface Exception {
+  /** A policy's name covers all of its rules. */
   handler: Patterns;
   /** Names, or `label=value`. */
   cluster?: Patterns;
@@ -44,14 +46,14 @@ function allows(patterns: Patterns | undefined, ...texts: (string | undefined)[]
 
 export function exceptionsFor(
   all: readonly Exception[],
-  handler: string,
+  { name, partOf }: Pick<Handler, "name" | "partOf">,
   cluster: Cluster,
 ): PlacedException[] {
   return all
     .map((exception, index) => ({ ...exception, index }))
     .filter(
       (one) =>
-        allows(one.handler, handler) &&
+        allows(one.handler, name, partOf) &&
         (one.cluster === undefined || [one.cluster].flat().some((reference) => refersTo(reference, cluster))),
     );
 }

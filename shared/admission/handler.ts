@@ -6,7 +6,7 @@ import type { Awaitable } from "../values/awaitable.ts";
 import type { DeepReadonly } from "../values/freeze.ts";
 import type { Context } from "./context.ts";
 import { onDraft } from "./draft.ts";
-import type { Needs } from "./lookups.ts";
+import type { DeclaredIn, FactNeeds, Needs } from "./lookups.ts";
 
 export type FailurePolicy = "Ignore" | "Fail";
 export type Mode = "deny" | "warn" | "audit";
@@ -44,43 +44,54 @@ export interface Violation {
   path?: string;
 }
 
-export interface HandlerOptions<K extends Kind = Kind> {
+/** `N` is the list in `needs.kinds`. */
+export interface HandlerOptions<K extends Kind = Kind, N extends FactNeeds = FactNeeds> {
   name: string;
   match: Match<K>;
+  /** `deny` unless given. A mutator takes `audit`, in which its edit is logged and not sent. */
+  mode?: ModeSetting;
   /** What happens when the function is away or the handler breaks. See docs/failure-modes.md. */
   failurePolicy?: FailurePolicy;
   timeoutSeconds?: number;
-  needs?: Needs;
+  needs?: Needs<N>;
   /** `false` has it called for every request that it matches, even one about which it is sure to say nothing. */
   screen?: boolean;
 }
 
-export interface MutatorOptions<K extends Kind> extends HandlerOptions<K> {
+export interface MutatorOptions<K extends Kind, N extends FactNeeds = FactNeeds> extends HandlerOptions<
+  K,
+  N
+> {
   /** Edits the object in place. It may be called twice for one request, and must have no side effects. */
-  mutate: (object: ObjectOf<K>, context: Context<ObjectOf<K>>) => unknown;
+  mutate: (object: ObjectOf<K>, context: Context<ObjectOf<K>, DeclaredIn<N>>) => unknown;
 }
 
-export interface PureMutatorOptions<K extends Kind> extends HandlerOptions<K> {
+export interface PureMutatorOptions<K extends Kind, N extends FactNeeds = FactNeeds> extends HandlerOptions<
+  K,
+  N
+> {
   /** Returns the object, or a copy that shares whatever did not change. It must not edit its argument. */
-  rewrite(object: ObjectOf<K>, context: Context<ObjectOf<K>>): Awaitable<ObjectOf<K>>;
+  rewrite(object: ObjectOf<K>, context: Context<ObjectOf<K>, DeclaredIn<N>>): Awaitable<ObjectOf<K>>;
 }
 
 export interface Enforcement {
-  mode?: ModeSetting;
   /** What a Pod validator does with the templates of workloads. */
   controllers?: "warn" | "deny" | "off";
 }
 
-export interface ValidatorOptions<K extends Kind> extends HandlerOptions<K>, Enforcement {
+export interface ValidatorOptions<K extends Kind, N extends FactNeeds = FactNeeds>
+  extends HandlerOptions<K, N>, Enforcement {
   /** Returns every violation. The object is frozen, because other validators read it too. */
   validate: (
     object: DeepReadonly<ObjectOf<K>>,
-    context: Context<DeepReadonly<ObjectOf<K>>>,
+    context: Context<DeepReadonly<ObjectOf<K>>, DeclaredIn<N>>,
   ) => Awaitable<readonly Violation[]>;
 }
 
 /** What a handler may have beyond the options that users write. */
 interface HandlerBase extends HandlerOptions {
+  /** The policy of which it is one rule. An exception for that covers it. */
+  partOf?: string;
   /** Exactly the requests that it sees. Without them, they follow from `match.kinds` and `match.operations`. */
   rules?: Rule[];
   /** What the custom kinds in its `rules` are called, for the offline commands. */
@@ -131,9 +142,11 @@ export type Handler = Mutator | Validator;
  *   },
  * });
  */
-export function mutator<const K extends Kind>(options: MutatorOptions<K>): Mutator {
+export function mutator<const K extends Kind, const N extends FactNeeds = []>(
+  options: MutatorOptions<K, N>,
+): Mutator {
   const { mutate, ...rest } = options;
-  const rewrite: PureMutatorOptions<K>["rewrite"] = (object, context) =>
+  const rewrite: PureMutatorOptions<K, N>["rewrite"] = (object, context) =>
     onDraft(object, (draft) => mutate(draft, context));
   // Anything but a function is passed on as it is, for the build to report.
   if (typeof mutate !== "function") return pureMutator({ ...rest, rewrite: mutate });
@@ -151,7 +164,9 @@ export function mutator<const K extends Kind>(options: MutatorOptions<K>): Mutat
  *   rewrite: (pod) => withValue(pod, ["spec", "automountServiceAccountToken"], false),
  * });
  */
-export function pureMutator<const K extends Kind>(options: PureMutatorOptions<K>): Mutator {
+export function pureMutator<const K extends Kind, const N extends FactNeeds = []>(
+  options: PureMutatorOptions<K, N>,
+): Mutator {
   // The engine passes only objects of the matched kinds, which is what makes forgetting K sound.
   return { ...options, type: "mutator" } as Mutator;
 }
@@ -167,6 +182,8 @@ export function pureMutator<const K extends Kind>(options: PureMutatorOptions<K>
  *     pod.spec.hostNetwork ? [{ message: "hostNetwork is not allowed", path: "spec.hostNetwork" }] : [],
  * });
  */
-export function validator<const K extends Kind>(options: ValidatorOptions<K>): Validator {
+export function validator<const K extends Kind, const N extends FactNeeds = []>(
+  options: ValidatorOptions<K, N>,
+): Validator {
   return { ...options, type: "validator" } as Validator;
 }

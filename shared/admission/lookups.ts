@@ -19,11 +19,17 @@ export interface FactNeed {
   maxAgeSeconds?: number;
 }
 
+export type FactNeeds = readonly (FactKind | FactNeed)[];
+
+/** The kinds that a list of needs declares. */
+export type DeclaredIn<List extends FactNeeds> = KindOf<List[number]>;
+type KindOf<Need> = Need extends FactKind ? Need : Need extends FactNeed ? Need["kind"] : never;
+
 /** What a handler looks up. Nothing else is open to it. */
-export interface Needs {
+export interface Needs<Kinds extends FactNeeds = FactNeeds> {
   /** `host` or `host:port` for HTTPS, or `http://host:port`. */
   hosts?: readonly string[];
-  kinds?: readonly (FactKind | FactNeed)[];
+  kinds?: Kinds;
   /** Image registries, as `host`, `host:port` or `*.domain`. */
   registries?: readonly string[];
   /** Names of Worker secrets, or of environment variables on Node. */
@@ -44,7 +50,7 @@ export interface FetchOptions {
 }
 
 /**
- * Rejects on anything but a 2xx answer in JSON.
+ * Rejects on anything but a 2xx answer in JSON. A `FetchError` has the `status` of any other answer.
  *
  * @example
  * const team = await fetchJson<Team>("https://teams.example.com/v1/{name}", { params: { name: namespace } });
@@ -56,11 +62,11 @@ export type FetchJson = <T = unknown>(url: string, options?: FetchOptions) => Pr
  * not lately, rejects; it never looks empty. Nor does the request's own Namespace look absent: a lookup
  * waits for it, and rejects if it is not synced in time.
  */
-export interface Facts {
+export interface Facts<N extends FactKind = FactKind> {
   /** Undefined when there is no such object. A namespaced kind is looked for in the request's namespace unless told. */
-  get<const K extends FactKind>(kind: K, name: string, namespace?: string): Promise<ObjectOf<K> | undefined>;
+  get<const K extends N>(kind: K, name: string, namespace?: string): Promise<ObjectOf<K> | undefined>;
   /** Every namespace unless told. */
-  list<const K extends FactKind>(
+  list<const K extends N>(
     kind: K,
     filter?: { namespace?: string; selector?: LabelSelector },
   ): Promise<readonly ObjectOf<K>[]>;
@@ -68,7 +74,7 @@ export interface Facts {
    * The objects that `keysOf` files under `key`. The index is built once for each function, so define
    * that function outside the handler.
    */
-  where<const K extends FactKind>(
+  where<const K extends N>(
     kind: K,
     keysOf: (object: ObjectOf<K>) => Iterable<string>,
     key: string,

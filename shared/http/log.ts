@@ -9,6 +9,7 @@ import type { Outcomes } from "./outcomes.ts";
 export function logLineOf({ request, cluster }: Review, decision: Decision, outcomes: Outcomes): string {
   const { findings } = decision;
   const errors = findings.filter(({ error }) => error !== undefined);
+  const shadows = findings.filter(({ edits }) => edits);
   const level = findings.some(({ exception }) => !exception) ? "warn" : "info";
   return JSON.stringify({
     time: timestamp(),
@@ -27,6 +28,8 @@ export function logLineOf({ request, cluster }: Review, decision: Decision, outc
     denied: outcomes.denied,
     warned: outcomes.warned,
     audited: outcomes.audited,
+    wouldPatch:
+      shadows.length > 0 ? shadows.map(({ handler, edits }) => ({ handler, paths: edits })) : undefined,
     excepted: outcomes.excepted && exceptionsUsed(findings),
     errors:
       errors.length > 0

@@ -7,8 +7,13 @@ export type Wire<T> = T extends Date
   : T extends readonly (infer Item)[]
     ? Wire<Item>[]
     : T extends object
-      ? { [Key in keyof T as Key extends `_${infer Name}` ? Name : Key]: Wire<T[Key]> }
+      ? Fields<T>
       : T;
+
+/** It has a name so that a type error gives that, and not every field of a pod. */
+export type Fields<Model> = {
+  [Key in keyof Model as Key extends `_${infer Name}` ? Name : Key]: Wire<Model[Key]>;
+};
 
 export type ObjectMeta = Wire<k8s.V1ObjectMeta>;
 export type PodSpec = Wire<k8s.V1PodSpec>;

@@ -14,20 +14,35 @@ function originOf(host: string): string {
   return new URL(host.includes("://") ? host : `https://${host}`).origin;
 }
 
-/** A path or a query may hold an object's contents or a key, so errors name the host alone. */
-function failure(url: URL, cause: string): HandlerError {
-  return new HandlerError(`the lookup at ${url.host} failed: ${cause}`);
+/** A call of `fetchJson` that was made, and failed. */
+export class FetchError extends HandlerError {
+  /** The status of an answer that was no success. Undefined if the call failed in another way. */
+  readonly status: number | undefined;
+
+  /** A path or a query may hold an object's contents or a key, so the message names the host alone. */
+  constructor(url: URL, cause: string | number) {
+    super(`the lookup at ${url.host} failed: ${typeof cause === "number" ? `HTTP ${cause}` : cause}`);
+    this.status = typeof cause === "number" ? cause : undefined;
+  }
 }
+
+export type Transport = (url: URL, init: RequestInit) => Promise<Response>;
 
 export class Fetcher {
   /** Text, so that no two handlers share an object. */
   readonly #cache = new Cache<string>(8 * 1024 * 1024, (text) => text.length);
+  readonly #transport: Transport;
+
+  constructor(transport: Transport = (url, init) => fetch(url, init)) {
+    this.#transport = transport;
+  }
 
   async fetchJson(caller: Caller, template: string, options: FetchOptions = {}): Promise<unknown> {
     const url = urlOf(template, options);
     requireDeclared(url, caller, "it");
     const body = options.body === undefined ? undefined : stringifyJson(options.body);
-    const load = (signal: AbortSignal): Promise<string> => fetchText(caller, url, body, options, signal);
+    const load = (signal: AbortSignal): Promise<string> =>
+      fetchText(this.#transport, caller, url, body, options, signal);
     const { cacheSeconds, headers, maxBytes } = options;
     const { cluster, needs } = caller;
     const key = JSON.stringify([cluster.name, needs?.hosts, url.href, headers, body, maxBytes, cacheSeconds]);
@@ -38,12 +53,12 @@ export class Fetcher {
       return parseJson(text);
     } catch {
       this.#cache.delete(key);
-      throw failure(url, "the answer is not JSON");
+      throw new FetchError(url, "the answer is not JSON");
     }
   }
 }
 
-function urlOf(template: string, { params, query = {} }: FetchOptions): URL {
+export function urlOf(template: string, { params, query = {} }: FetchOptions): URL {
   const text =
     params === undefined
       ? template
@@ -70,6 +85,7 @@ function requireDeclared(url: URL, { needs }: Caller, subject: string): void {
 }
 
 async function fetchText(
+  transport: Transport,
   caller: Caller,
   first: URL,
   body: string | undefined,
@@ -79,13 +95,13 @@ async function fetchText(
   let url = first;
   let { headers } = options;
   for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-    const response = await send(url, body, headers, signal);
+    const response = await send(transport, url, body, headers, signal);
     if (response.ok)
       return readAnswer(url, response, Math.min(options.maxBytes ?? DEFAULT_LOOKUP_BYTES, MAX_LOOKUP_BYTES));
     await response.body?.cancel();
     const location = response.headers.get("location");
     if (location === null || !REDIRECTS.includes(response.status) || !URL.canParse(location, url.href))
-      throw failure(url, `HTTP ${response.status}`);
+      throw new FetchError(url, response.status);
     const next = new URL(location, url);
     requireDeclared(next, caller, "its redirect");
     // Any header may be a credential, and it was meant for the first host.
@@ -93,10 +109,11 @@ async function fetchText(
     if (response.status < 307) body = undefined;
     url = next;
   }
-  throw failure(first, "too many redirects");
+  throw new FetchError(first, "too many redirects");
 }
 
 async function send(
+  transport: Transport,
   url: URL,
   body: string | undefined,
   headers: FetchOptions["headers"],
@@ -108,23 +125,24 @@ async function send(
       ...(body !== undefined && { "content-type": "application/json" }),
     });
     for (const [name, value] of Object.entries(headers ?? {})) all.set(name, value);
-    return await fetch(url, {
+    return await transport(url, {
       ...(body !== undefined && { method: "POST", body }),
       headers: all,
       signal,
       redirect: "manual",
     });
   } catch (error) {
+    if (error instanceof HandlerError) throw error;
     // The runtime's own message can quote a header.
-    throw failure(url, (error as { cause?: { code?: string } }).cause?.code ?? "no answer");
+    throw new FetchError(url, (error as { cause?: { code?: string } }).cause?.code ?? "no answer");
   }
 }
 
 async function readAnswer(url: URL, { body }: Response, maxBytes: number): Promise<string> {
   const text = await readLimited(body, maxBytes).catch(() =>
-    Promise.reject(failure(url, "the answer broke off")),
+    Promise.reject(new FetchError(url, "the answer broke off")),
   );
   if (text !== undefined) return text;
   await body?.cancel();
-  throw failure(url, `the answer is larger than ${maxBytes} bytes`);
+  throw new FetchError(url, `the answer is larger than ${maxBytes} bytes`);
 }

@@ -5,22 +5,32 @@ import { getOrInsert } from "../values/collections.ts";
 import { HandlerError } from "../values/errors.ts";
 import { factsFor, type FactSource } from "./facts.ts";
 import { feedsOf, type Feed } from "./feeds.ts";
-import { Fetcher } from "./fetch.ts";
+import { Fetcher, type Transport } from "./fetch.ts";
 
-interface LookupOptions {
+export interface LookupOptions {
   handlers: readonly Handler[];
   source: FactSource;
   bindings: Readonly<Record<string, unknown>>;
+  /** These take the place of the network, in a test. */
+  transport?: Transport;
+  images?: Lookups["images"];
 }
 
 export interface ProjectLookups extends Lookups {
   feedsOf(cluster: Cluster): ReadonlyMap<string, Feed>;
 }
 
-export function createLookups({ handlers, source, bindings }: LookupOptions): ProjectLookups {
-  const fetcher = new Fetcher();
+export function createLookups({
+  handlers,
+  source,
+  bindings,
+  transport,
+  images,
+}: LookupOptions): ProjectLookups {
+  const fetcher = new Fetcher(transport);
   const feeds = new Map<string, ReadonlyMap<string, Feed>>();
   const lookups: ProjectLookups = {
+    images,
     feedsOf: (cluster) => getOrInsert(feeds, cluster.name, () => feedsOf(handlers, cluster)),
     fetchJson: (caller) => ((url, options) => fetcher.fetchJson(caller, url, options)) as FetchJson,
     facts: (caller) => factsFor(caller, lookups.feedsOf(caller.cluster), source),

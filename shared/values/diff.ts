@@ -1,5 +1,5 @@
 import { isSharedDeferred } from "./deferred.ts";
-import { isRecord, jsonEqual, own, type JsonRecord } from "./json.ts";
+import { formatPath, isRecord, jsonEqual, own, type JsonRecord, type Path } from "./json.ts";
 
 export type PatchOperation =
   | { op: "add" | "replace"; path: string; value: unknown }
@@ -84,4 +84,15 @@ function comesWithin(list: unknown[], from: number, distance: number, item: unkn
 function isSameItem(left: unknown, right: unknown): boolean {
   if (isRecord(left) && isRecord(right) && typeof left.name === "string") return left.name === right.name;
   return jsonEqual(left, right);
+}
+
+/** Where two documents differ, in the form that violations use. A list that changed its length counts as a whole. */
+export function changedPaths(before: unknown, after: unknown, path: Path = []): string[] {
+  if (before === after) return [];
+  if (Array.isArray(before) && Array.isArray(after) && before.length === after.length)
+    return after.flatMap((item, index) => changedPaths(before[index], item, [...path, index]));
+  if (!isRecord(before) || !isRecord(after)) return jsonEqual(before, after) ? [] : [formatPath(path)];
+  return [...new Set([...Object.keys(before), ...Object.keys(after)])]
+    .filter((key) => !isSharedDeferred(before, after, key))
+    .flatMap((key) => changedPaths(own(before, key), own(after, key), [...path, key]));
 }

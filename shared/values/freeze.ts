@@ -1,7 +1,10 @@
 import { defer, deferredAt, hasDeferred } from "./deferred.ts";
 
 /** `T`, with every field and list in it read-only. */
-export type DeepReadonly<T> = T extends object ? { readonly [Key in keyof T]: DeepReadonly<T[Key]> } : T;
+export type DeepReadonly<T> = T extends object ? Frozen<T> : T;
+
+/** It has a name so that a type error gives that, and not every field. */
+export type Frozen<T> = { readonly [Key in keyof T]: DeepReadonly<T[Key]> };
 
 /** Freezes a JSON document in place. A deferred field is frozen when it is made. */
 export function deepFreeze<T>(value: T): T {

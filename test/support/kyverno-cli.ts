@@ -55,6 +55,7 @@ export async function kyvernoApply(policies, objects) {
     }),
   );
   return {
+    report: JSON.parse(report),
     /** A rule that finds nothing to judge has no result. */
     resultOf: (policy, rule, object) =>
       results.get(`${policy.metadata.name}/${rule}/${object.metadata.name}`) ?? { result: "skip" },

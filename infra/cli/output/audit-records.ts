@@ -2,6 +2,7 @@
 
 import { getOrInsert } from "../../../shared/values/collections.ts";
 import { printableLines } from "../../base/terminal.ts";
+import type { Place } from "../../base/yaml/read.ts";
 import type { AuditReport, AuditOutcome, Workload } from "../../tools/audit/report.ts";
 import { describeFinding } from "./audit.ts";
 import { toSarif, type SarifResult } from "./sarif.ts";
@@ -20,13 +21,19 @@ const LEVELS: Record<AuditOutcome, SarifResult["level"]> = {
   excused: "note",
 };
 
-export function auditSarif({ workloads, clusters, exceptions }: AuditReport): string {
+/** Code scanning takes no result without a file, so each points at its rule, or else at the config. */
+export function auditSarif(
+  { workloads, clusters, exceptions }: AuditReport,
+  placeOf: (handler?: string) => Place,
+): string {
   const findings = workloads.flatMap(({ cluster, namespace, kind, name, findings }) =>
     findings.map((finding): SarifResult => ({
       rule: finding.handler,
       level: LEVELS[finding.outcome],
       subject: [cluster, namespace, kind, name].filter(Boolean).join("/"),
       message: `${finding.outcome}: ${describeFinding(finding)}; in ${finding.kind} ${finding.names.join(", ")}`,
+      identity: `${finding.path} ${finding.message}`,
+      place: placeOf(finding.handler),
     })),
   );
   const gaps = clusters.flatMap(({ name, gaps }) =>
@@ -34,6 +41,7 @@ export function auditSarif({ workloads, clusters, exceptions }: AuditReport): st
       rule: "postern/not-audited",
       level: "error",
       subject: name,
+      place: placeOf(),
       message,
     })),
   );
@@ -42,6 +50,7 @@ export function auditSarif({ workloads, clusters, exceptions }: AuditReport): st
     level: "note",
     subject: `exceptions.${index}`,
     message: text,
+    place: placeOf(),
   }));
   return printableLines(toSarif([...findings, ...gaps, ...stale]));
 }
@@ -109,12 +118,14 @@ export function auditPolicyReports({ auditedAt, clusters, workloads, exceptions 
 
 function resultsOf({ namespace, kind: ownerKind, name: owner, findings }: Workload): PolicyResult[] {
   return findings.map((finding) => {
-    const { handler, outcome, apiVersion, kind, names } = finding;
+    const { handler, outcome, also = [] } = finding;
     return {
       policy: handler,
       result: RESULTS[outcome],
       message: describeFinding(finding),
-      resources: names.map((name) => ({ apiVersion, kind, namespace: namespace || undefined, name })),
+      resources: [finding, ...also].flatMap(({ apiVersion, kind, names }) =>
+        names.map((name) => ({ apiVersion, kind, namespace: namespace || undefined, name })),
+      ),
       properties: { outcome, workload: `${ownerKind}/${owner}` },
     };
   });

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { isAbsolute, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { VERSION } from "../../base/installation.ts";
@@ -10,6 +11,8 @@ export interface SarifResult {
   message: string;
   /** The object that it is about. */
   subject: string;
+  /** What tells it from the subject's other results from run to run, if its message does not. */
+  identity?: string;
   place?: Place;
 }
 
@@ -19,11 +22,17 @@ export function toSarif(results: readonly SarifResult[]): string {
   );
   const run = {
     tool: { driver: { name: "postern", version: VERSION, rules } },
-    results: results.map(({ rule, level, message, subject, place }) => ({
+    results: results.map(({ rule, level, message, subject, identity, place }) => ({
       ruleId: rule,
       level,
       // In SARIF, square brackets start a link.
       message: { text: `${subject}: ${message}`.replace(/[\\[\]]/g, "\\$&") },
+      // Code scanning would otherwise take results that share a line for one.
+      partialFingerprints: {
+        primaryLocationLineHash: createHash("sha256")
+          .update(`${rule} ${subject} ${identity ?? message}`)
+          .digest("hex"),
+      },
       locations: [
         { logicalLocations: [{ fullyQualifiedName: subject }], physicalLocation: place && physical(place) },
       ],

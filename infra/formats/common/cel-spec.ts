@@ -17,8 +17,9 @@ import type { OpenApiSchema } from "../../kube/openapi.ts";
 import { intersectRules } from "../../kube/rules.ts";
 import { ruleSchema, selectorSchema } from "../../kube/schemas.ts";
 import { ShapeReader } from "../../kube/shapes.ts";
-import type { Expressions, Uses } from "./expressions.ts";
+import type { Expressions } from "./expressions.ts";
 import { objectsOf, type Library, type Reading } from "./reading.ts";
+import type { Uses } from "./uses.ts";
 
 const namedRule = ruleSchema.extend({ resourceNames: z.array(z.string()).optional() });
 

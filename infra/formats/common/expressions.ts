@@ -1,4 +1,3 @@
-import type { FactNeed, Needs } from "../../../shared/admission/lookups.ts";
 import type { CelBody, Program } from "../../../shared/formats/cel/body.ts";
 import {
   PolicyCompiler,
@@ -21,8 +20,10 @@ import type { CelError } from "../../../shared/languages/cel/values.ts";
 import { withOwnBudget } from "../../../shared/values/budget.ts";
 import type { Path } from "../../../shared/values/json.ts";
 import { formatPlace } from "../../base/yaml/read.ts";
+import { declareGlobals } from "./global-context.ts";
 import { COMMON_MODULES, valuesOf } from "./modules.ts";
 import type { Reading } from "./reading.ts";
+import { Uses } from "./uses.ts";
 
 export const CEL_MODULES: CelModules = valuesOf(COMMON_MODULES);
 const MAX_QUOTED_LENGTH = 500;
@@ -39,53 +40,6 @@ const places = new WeakMap<Expression, () => string>();
 /** `FILE:LINE`, of a call or a whole expression that `Expressions` has read. */
 export function placeOfExpression(expression: Expression): string | undefined {
   return places.get(expression)?.();
-}
-
-/** What one policy looks up, and which modules it needs bundled. */
-export class Uses {
-  readonly modules = new Set<string>();
-  readonly hosts = new Set<string>();
-  readonly kinds: FactNeed[] = [];
-  readonly registries = new Set<string>();
-  /** Also if only the config names the registries. */
-  readsImages = false;
-
-  get needs(): Needs | undefined {
-    if (this.hosts.size + this.kinds.length + this.registries.size === 0) return undefined;
-    const registries = this.registries.size > 0 ? [...this.registries] : undefined;
-    return { hosts: [...this.hosts], kinds: this.kinds, ...(registries && { registries }) };
-  }
-
-  /** A fail-open handler's usual two seconds are too few for a first request to a registry. */
-  get timeoutSeconds(): number | undefined {
-    return this.readsImages ? 5 : undefined;
-  }
-
-  /** Undefined for a registry that the policy does not spell out. */
-  addRegistry(reading: Reading, path: Path, registry: string | undefined): void {
-    this.readsImages = true;
-    if (registry !== undefined) this.registries.add(registry);
-    else if (!reading.needs.registries?.length && reading.isServed) {
-      reading.report(
-        "unserved",
-        path,
-        "the registry of an image is not spelled out; list those that may be called in the config, as { path, needs: { registries } }",
-      );
-    }
-  }
-
-  /** `start` is as much of a URL as the policy spells out; `isWhole` when that is all of it. */
-  addUrl(reading: Reading, path: Path, start: string, isWhole: boolean): void {
-    const origin = (isWhole ? /^https?:\/\/[^/?#]+/ : /^https?:\/\/[^/?#]+(?=[/?])/).exec(start)?.[0];
-    if (origin !== undefined && URL.canParse(origin)) this.hosts.add(new URL(origin).origin);
-    else if (!reading.needs.hosts?.length) {
-      reading.report(
-        "unserved",
-        path,
-        "the host of a lookup is not spelled out; list it in the config, as { path, needs: { hosts } }",
-      );
-    }
-  }
 }
 
 /** Parses and checks one policy's expressions, in order. */
@@ -162,6 +116,12 @@ export class Expressions {
       this.uses.addUrl(reading, path, this.#startOf(first), first.kind === "literal");
     if (name === "image.getMetadata")
       this.uses.addRegistry(reading, path, parseImage(textOf(first))?.registry);
+    if (name === "globalContext.get" && first) {
+      // The function has no policy files, so the entries travel as a last argument.
+      const entries = declareGlobals(reading, this.uses, path, textOf(first));
+      if (call.args.length === 1) call.args.push({ kind: "literal", value: "" });
+      call.args[2] = { kind: "literal", value: JSON.stringify(entries) };
+    }
     if (name !== "resource.get" && name !== "resource.list") return;
 
     const isGvr = first?.kind === "call" && qualifiedName(first) === "resource.toGVR";

@@ -21,6 +21,8 @@ export interface Format {
   unsupported?: Record<string, string>;
   /** Adds a policy to the library for each handler that its documents give. */
   read(library: Library): void;
+  /** The documents that cannot stand without this one, and so are excluded with it. */
+  dependentsOf?(manifest: Manifest, all: readonly Manifest[]): Manifest[];
   /** Has the last word on the order of its mutators, which otherwise run in the order of the files. */
   reorder?(library: Library): void;
   /** The code that its policies name, beyond `COMMON_MODULES`. */

@@ -21,6 +21,8 @@ export interface Diagnostic {
   severity: "invalid" | "unsupported" | "unserved" | "notice";
   place: Place;
   policy: string;
+  /** As `fullNameOf` gives it. */
+  fullName?: string;
   rule?: string;
   message: string;
 }
@@ -30,6 +32,10 @@ export interface ReadPolicy {
   place: Place;
   /** The name of its document, and of its rule if it is one of several. */
   origin: { policy: string; rule?: string };
+  /** Of its document, as `fullNameOf` gives it. */
+  fullName: string;
+  /** Of its document. */
+  kind: string;
   /** The names of the runtime modules that it needs. */
   modules: string[];
   /** False if a diagnostic says that one of its lookups is `unserved`. */
@@ -52,6 +58,11 @@ export interface Library {
 
 export function ofKind({ manifests }: Library, group: RegExp, ...kinds: string[]): Manifest[] {
   return manifests.filter(({ value }) => kinds.includes(value.kind) && group.test(value.apiVersion));
+}
+
+/** As exceptions and reports name a policy: after its namespace, if it is of a kind that has one. */
+export function fullNameOf({ kind, metadata }: UnknownObject, name: string = metadata.name ?? ""): string {
+  return /^(?:Policy$|Namespaced)/.test(kind) ? `${metadata.namespace ?? "default"}/${name}` : name;
 }
 
 /** One document being read: where its diagnostics go, and what it turns out to need. */
@@ -92,6 +103,7 @@ export class Reading {
       severity,
       place: this.manifest.placeOf(path, offset),
       policy: this.name,
+      fullName: fullNameOf(this.manifest.value, this.name),
       rule: this.rule,
       message,
     });
@@ -145,8 +157,15 @@ export class Reading {
     }
     if (!this.#isSound) return;
     const customKinds = this.library.kinds.customKindsIn(policy.rules);
+    const fullName = fullNameOf(this.manifest.value, this.name);
     this.library.policies.push({
-      policy: customKinds.length === 0 ? policy : { ...policy, customKinds },
+      policy: {
+        ...policy,
+        ...(customKinds.length > 0 && { customKinds }),
+        ...(fullName !== policy.name && { partOf: fullName }),
+      },
+      fullName,
+      kind: this.manifest.value.kind,
       place: this.manifest.placeOf(path),
       origin: { policy: this.name },
       modules: [policy.runner, ...modules],

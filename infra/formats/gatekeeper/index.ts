@@ -19,6 +19,13 @@ export const gatekeeperFormat: Format = {
   },
   unsupported: { ExpansionTemplate: "expanding workloads", Provider: "external data" },
   read: readGatekeeper,
+  dependentsOf({ value }, all) {
+    const kind =
+      value.kind === "ConstraintTemplate" && valueAt(value, ["spec", "crd", "spec", "names", "kind"]);
+    return all.filter(
+      (one) => one.value.kind === kind && one.value.apiVersion.startsWith("constraints.gatekeeper.sh/"),
+    );
+  },
   reorder: orderMutators,
   modules: {
     gatekeeper: { value: gatekeeper, file: "shared/formats/gatekeeper/format.ts" },

@@ -5,8 +5,9 @@ import type { Rule } from "../../../shared/kubernetes/rules.ts";
 import { stringifyJson } from "../../../shared/values/json-text.ts";
 import type { Path } from "../../../shared/values/json.ts";
 import { namedExpressions, readPrograms, validationFields } from "../common/cel-spec.ts";
-import { Expressions, type Uses } from "../common/expressions.ts";
+import { Expressions } from "../common/expressions.ts";
 import type { Reading } from "../common/reading.ts";
+import { type Uses } from "../common/uses.ts";
 import { strings } from "./matching.ts";
 import type { Schema } from "./parameters.ts";
 

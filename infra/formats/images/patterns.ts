@@ -6,8 +6,8 @@ import { not, or, TRUE, type Formula } from "../../manifests/screens/logic/formu
 import { isImage, isUnder } from "../../manifests/screens/logic/images.ts";
 import type { Term } from "../../manifests/screens/logic/terms.ts";
 import { someImage } from "../../manifests/screens/pod-images.ts";
-import type { Uses } from "../common/expressions.ts";
 import type { Reading } from "../common/reading.ts";
+import type { Uses } from "../common/uses.ts";
 
 const HOST = /^(?:localhost|[a-z0-9-]+(?:\.[a-z0-9-]+)+|[a-z0-9-]+(?=:))(?::\d+)?(?=\/)/;
 const SUBDOMAINS = /^\*(?:\.[a-z0-9-]+){2,}(?=\/)/;

@@ -10,8 +10,8 @@ import { withOwnBudget } from "../../../shared/values/budget.ts";
 import { describeError } from "../../../shared/values/errors.ts";
 import { own, type Path } from "../../../shared/values/json.ts";
 import { findAuthorityMistake } from "../../base/authorities.ts";
-import type { Uses } from "../common/expressions.ts";
 import type { Reading } from "../common/reading.ts";
+import type { Uses } from "../common/uses.ts";
 import { declareRegistry } from "./patterns.ts";
 
 export const NO_NOTARY = "Notary signatures are not supported: only cosign's are verified";

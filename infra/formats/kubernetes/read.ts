@@ -18,8 +18,9 @@ import {
   requireWork,
   validationActions,
 } from "../common/cel-spec.ts";
-import { Expressions, Uses } from "../common/expressions.ts";
+import { Expressions } from "../common/expressions.ts";
 import { ofKind, Reading, type Library } from "../common/reading.ts";
+import { Uses } from "../common/uses.ts";
 
 const GROUP = /^admissionregistration\.k8s\.io\//;
 export const POLICY_KINDS = ["MutatingAdmissionPolicy", "ValidatingAdmissionPolicy"];

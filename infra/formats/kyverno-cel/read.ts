@@ -19,9 +19,10 @@ import {
   validationActions,
   type Matching,
 } from "../common/cel-spec.ts";
-import { CEL_MODULES, Expressions, Uses } from "../common/expressions.ts";
+import { CEL_MODULES, Expressions } from "../common/expressions.ts";
 import { noteUnknownName } from "../common/notices.ts";
 import { ofKind, Reading, type Library } from "../common/reading.ts";
+import { Uses } from "../common/uses.ts";
 import { withImageTimeout } from "../images/timeouts.ts";
 import { imageFields, readImageBody } from "./image-policy.ts";
 

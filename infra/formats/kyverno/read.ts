@@ -7,9 +7,9 @@ import { groupBy, unique } from "../../../shared/values/collections.ts";
 import { valueAt, type Path } from "../../../shared/values/json.ts";
 import { wildcardMatches } from "../../../shared/values/wildcard.ts";
 import type { Manifest } from "../../base/yaml/objects.ts";
-import { Uses } from "../common/expressions.ts";
 import { noteUnknownName } from "../common/notices.ts";
-import { ofKind, Reading, type Library } from "../common/reading.ts";
+import { fullNameOf, ofKind, Reading, type Library } from "../common/reading.ts";
+import { Uses } from "../common/uses.ts";
 import { withImageTimeout } from "../images/timeouts.ts";
 import { rulesOfPolicy } from "../kyverno-cel/read.ts";
 import { filtersOf, narrow, workloadsOf } from "./filters.ts";
@@ -67,20 +67,21 @@ function namespaceOf({ value: { kind, metadata } }: Manifest): string | undefine
   return kind === "Policy" ? (metadata.namespace ?? "default") : undefined;
 }
 
-/** As an exception names it. */
-function fullNameOf(policy: Manifest): string {
-  return [namespaceOf(policy), policy.value.metadata.name].filter(Boolean).join("/");
-}
-
 function checkTarget(
   reading: Reading,
   path: Path,
   { policyName, ruleNames }: { policyName: string; ruleNames: string[] },
   policies: readonly Manifest[],
 ): void {
-  const policy = policies.find((one) => fullNameOf(one) === policyName);
+  const policy = policies.find((one) => fullNameOf(one.value) === policyName);
   if (!policy)
-    return noteUnknownName(reading, [...path, "policyName"], "policy", policyName, policies.map(fullNameOf));
+    return noteUnknownName(
+      reading,
+      [...path, "policyName"],
+      "policy",
+      policyName,
+      policies.map(({ value }) => fullNameOf(value)),
+    );
   const names = [valueAt(policy.value, ["spec", "rules"])]
     .flat()
     .map((rule) => String(valueAt(rule, ["name"])))
@@ -100,7 +101,7 @@ function readPolicy(library: Library, manifest: Manifest, allExceptions: readonl
   if (policy.admission === false)
     return whole.report("notice", ["spec", "admission"], "admission is off for it, so it enforces nothing");
   const namespace = namespaceOf(manifest);
-  const name = fullNameOf(manifest);
+  const name = fullNameOf(manifest.value);
   const exceptions = allExceptions.filter(({ policyName }) => policyName === name);
 
   const parsed = policy.rules.flatMap((value, index) => {

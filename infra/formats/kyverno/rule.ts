@@ -5,8 +5,9 @@ import type { Edit, Exception, KyvernoRule, Validation } from "../../../shared/f
 import { ROLE_FACTS } from "../../../shared/formats/kyverno/roles.ts";
 import type { Path } from "../../../shared/values/json.ts";
 import { readParameters, readPrograms } from "../common/cel-spec.ts";
-import { Expressions, type Uses } from "../common/expressions.ts";
+import { Expressions } from "../common/expressions.ts";
 import type { Reading } from "../common/reading.ts";
+import { type Uses } from "../common/uses.ts";
 import { prepareCheck, prepareEdit } from "./documents.ts";
 import { filtersOf, isAboutPods } from "./filters.ts";
 import { checkKinds } from "./kind-selectors.ts";

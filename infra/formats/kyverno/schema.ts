@@ -91,11 +91,11 @@ const context = z
             imageRegistryCredentials: credentialsSchema,
           })
           .optional(),
-        globalReference: anything,
+        globalReference: z.strictObject({ name: z.string().min(1), jmesPath: text }).optional(),
       })
       .refine(
         (entry) => Object.keys(entry).length === 2,
-        "give one of variable, configMap, apiCall and imageRegistry",
+        "give one of variable, configMap, apiCall, globalReference and imageRegistry",
       ),
   )
   .optional();

@@ -11,17 +11,13 @@ import {
 } from "../../../shared/formats/kyverno/templates.ts";
 import { SourceError } from "../../../shared/languages/cel/ast.ts";
 import { isRecord, type Path } from "../../../shared/values/json.ts";
-import type { Uses } from "../common/expressions.ts";
+import { declareGlobals } from "../common/global-context.ts";
+import { modulesOfQuery } from "../common/modules.ts";
 import type { Reading } from "../common/reading.ts";
+import type { Uses } from "../common/uses.ts";
 import { declareRegistry } from "../images/patterns.ts";
 import { noteCredentials } from "../images/signers.ts";
 
-const MODULES_BY_FUNCTION: [RegExp, string][] = [
-  [/\bregex_\w+\s*\(/, "regex"],
-  [/\b(?:md5|sha1|sha256)\s*\(/, "hashes"],
-  [/\bparse_yaml\s*\(/, "parseYaml"],
-  [/\bx509_decode\s*\(/, "decodeX509"],
-];
 const UNSUPPORTED_FUNCTIONS: Record<string, string> = {
   random: "a mutator must give the same result when it is called again",
   is_external_url: "the function resolves no host names",
@@ -42,7 +38,8 @@ export function scanRule(reading: Reading, uses: Uses, path: Path, value: unknow
     return;
   }
   if (typeof value !== "object" || value === null) return;
-  if (!isData && path.at(-2) === "context") scanEntry(reading, uses, path, value as ContextEntry);
+  const entry = !isData && path.at(-2) === "context" ? (value as ContextEntry) : undefined;
+  if (entry) scanEntry(reading, uses, path, entry);
   for (const [key, item] of Object.entries(value)) {
     const here = [...path, isRecord(value) ? key : Number(key)];
     if (hasVariables(key)) scanRule(reading, uses, here, key, true);
@@ -55,6 +52,16 @@ export function scanRule(reading: Reading, uses: Uses, path: Path, value: unknow
         isData || /^(?:value|default|pattern|anyPattern|patchStrategicMerge)$/.test(key),
       );
   }
+  const reference = entry?.globalReference;
+  if (reference) {
+    const [name = ""] = reference.name.split(".");
+    reference.entries = declareGlobals(
+      reading,
+      uses,
+      [...path, "globalReference"],
+      name.includes("{{") ? undefined : name,
+    );
+  }
 }
 
 function checkQuery(
@@ -64,7 +71,7 @@ function checkQuery(
   { source, at }: { source: string; at: number },
   isOptional: boolean,
 ): void {
-  for (const [pattern, name] of MODULES_BY_FUNCTION) if (pattern.test(source)) uses.modules.add(name);
+  for (const name of modulesOfQuery(source)) uses.modules.add(name);
   try {
     templates.query(source);
   } catch (error) {
@@ -80,7 +87,6 @@ function checkQuery(
 function scanEntry(reading: Reading, uses: Uses, path: Path, entry: ContextEntry): void {
   const unsupported = (key: string, what: string): void =>
     reading.report("unsupported", [...path, key], `${what} is not supported`);
-  if ("globalReference" in entry) unsupported("globalReference", "globalReference, unlike apiCall.urlPath,");
   const { configMap, apiCall, imageRegistry } = entry;
   if (imageRegistry) {
     const here = [...path, "imageRegistry"];

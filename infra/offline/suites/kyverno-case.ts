@@ -4,7 +4,7 @@ import type { UnknownObject } from "../../../shared/kubernetes/objects.ts";
 import { isRecord, jsonEqual } from "../../../shared/values/json.ts";
 import type { CaseVerdict } from "../../formats/common/results.ts";
 import { SecretData } from "../../kube/secret-data.ts";
-import { UNLISTED_IMAGE } from "./images.ts";
+import { UNLISTED_IMAGE } from "../images.ts";
 import { policyNameOf, type Expectation, type KyvernoSuite } from "./kyverno-suite.ts";
 import { isSameRule } from "./kyverno-values.ts";
 import type { HandlerResult, TestedHandler } from "./trial.ts";

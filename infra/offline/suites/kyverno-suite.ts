@@ -17,7 +17,7 @@ import { readPolicyFiles, readTested } from "../../formats/load.ts";
 import { withoutNulls } from "../../kube/defaults.ts";
 import { Kinds } from "../../kube/kinds.ts";
 import { bareProject, clusterOrFirst, loadProject } from "../../project/project.ts";
-import { imageSchema, registriesOf, type ListedImage } from "./images.ts";
+import { imageSchema, registriesOf, type ListedImage } from "../images.ts";
 import { giveVariables, isToldOtherwise, valuesSchema, type Values } from "./kyverno-values.ts";
 import { type TestedHandler } from "./trial.ts";
 
@@ -88,6 +88,7 @@ const testSchema = fields({
     )
     .default([]),
   images: z.array(imageSchema).default([]),
+  secrets: z.record(z.string(), z.string()).default({}),
   results: z.array(expectation).default([]),
   checks: z.array(z.unknown()).default([]),
 });

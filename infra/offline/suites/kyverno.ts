@@ -3,6 +3,7 @@
 import type { FetchJson, FetchOptions, Lookups } from "../../../shared/admission/lookups.ts";
 import { apiVersionOf, type UnknownObject } from "../../../shared/kubernetes/objects.ts";
 import type { Operation } from "../../../shared/kubernetes/review.ts";
+import { FetchError, urlOf } from "../../../shared/lookups/fetch.ts";
 import { createLookups } from "../../../shared/lookups/lookups.ts";
 import { getOrInsert } from "../../../shared/values/collections.ts";
 import { HandlerError } from "../../../shared/values/errors.ts";
@@ -12,7 +13,7 @@ import { kindsOf, type Kinds } from "../../kube/kinds.ts";
 import { type Attempt } from "../../kube/matching.ts";
 import { requestFor } from "../../kube/requests.ts";
 import { objectFacts } from "../facts.ts";
-import { listedImages } from "./images.ts";
+import { listedImages } from "../images.ts";
 import { isMeant, judge } from "./kyverno-case.ts";
 import { policyNameOf, type Expectation, type KyvernoSuite } from "./kyverno-suite.ts";
 import { isSameRule, variablesFor } from "./kyverno-values.ts";
@@ -170,18 +171,28 @@ function namespacesOf({ values, resources, facts }: KyvernoSuite): Map<string, U
 /** A suite is the whole world of its cases: nothing is fetched, and a kind that it does not list is empty. */
 function lookupsOf({ handlers, facts, images, test }: KyvernoSuite, namespaces: UnknownObject[]): Lookups {
   const source = objectFacts([...facts.filter(({ kind }) => kind !== "Namespace"), ...namespaces], "default");
-  const answer = async (template: string, { params = {} }: FetchOptions = {}): Promise<unknown> => {
-    const url = template.replace(/\{(\w+)\}/g, (whole, name: string) => String(params[name] ?? whole));
-    const { response } = test.apiCallResponses.find((mock) => mock.url === url) ?? {};
-    if (response && response.statusCode < 300) return response.body;
-    throw new HandlerError(
-      "a lookup failed",
-      response ? `HTTP ${response.statusCode}` : `the suite's apiCallResponses have no answer for ${url}`,
-    );
+  const answer = async (template: string, options: FetchOptions = {}): Promise<unknown> => {
+    const url = urlOf(template, options);
+    const responseAt = (text: string): KyvernoSuite["test"]["apiCallResponses"][number] | undefined =>
+      test.apiCallResponses.find(
+        (mock) => mock.url !== undefined && URL.canParse(mock.url) && new URL(mock.url).href === text,
+      );
+    const { response } = responseAt(url.href) ?? responseAt(url.origin + url.pathname) ?? {};
+    if (!response)
+      throw new HandlerError(
+        "a lookup failed",
+        `the suite's apiCallResponses have no answer for ${url.href}`,
+      );
+    if (response.statusCode >= 300) throw new FetchError(url, response.statusCode);
+    return response.body;
   };
   return {
-    ...createLookups({ handlers, source, bindings: process.env }),
+    ...createLookups({
+      handlers,
+      source,
+      bindings: { ...process.env, ...test.secrets },
+      images: listedImages(images),
+    }),
     fetchJson: () => answer as FetchJson,
-    images: listedImages(images),
   };
 }

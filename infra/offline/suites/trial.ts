@@ -49,12 +49,13 @@ export class HandlerRunner {
     exceptions?: readonly Exception[],
   ) {
     this.#handlers = [
-      ...handlers.filter(({ type }) => type === "mutator"),
+      // A case is about what a mutator does, also in a cluster where that is not yet sent.
+      ...handlers.filter(({ type }) => type === "mutator").map((one) => ({ ...one, mode: undefined })),
       ...handlers.filter(({ type }) => type === "validator"),
     ];
     this.#cluster = cluster;
     this.#lookups = lookups;
-    this.#engine = new Engine(handlers, cluster, exceptions);
+    this.#engine = new Engine(this.#handlers, cluster, exceptions);
     this.#screens = new ScreenCheck(this.#engine.duties, cluster);
   }
 

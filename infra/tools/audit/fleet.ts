@@ -48,13 +48,15 @@ export async function auditFleet(
     const gaps = failures
       .filter((one) => one.cluster === name)
       .map(({ error }) => ({ message: error, handlers: missed }));
-    return { name, objects: 0, withoutCall: 0, judged: 0, handlers: missed, gaps, workloads: [] };
+    return { name, objects: 0, withoutCall: 0, judged: 0, ofUsers: 0, handlers: missed, gaps, workloads: [] };
   });
   // A misspelt namespace would otherwise pass as clean.
   const absent = namespaces?.find((name) => scanned.every((one) => one.namespaces?.includes(name) === false));
   if (absent !== undefined) throw new Failure(`no audited cluster has a namespace "${absent}"`);
 
-  if (scanned.every(({ judged, gaps }) => judged === 0 && gaps.length === 0))
+  // A cluster that is still empty is clean. Otherwise, an audit that judged nothing was asked the wrong thing.
+  const isEmpty = !namespaces && scanned.every((one) => one.ofUsers === 0 && one.handlers.length > 0);
+  if (!isEmpty && scanned.every(({ judged, gaps }) => judged === 0 && gaps.length === 0))
     for (const one of scanned) one.gaps.push({ message: whyNothingWasJudged(one), handlers: one.handlers });
 
   const workloads = scanned.flatMap((one) => one.workloads);
@@ -99,12 +101,16 @@ function untriedExceptions(config: Config): number[] {
   return clustersOf(config).flatMap((cluster) =>
     handlersOf(config)
       .filter((one) => dutiesOf(one, cluster).length > 0 && creationRulesOf([one], cluster).length === 0)
-      .flatMap(({ name }) => exceptionsFor(config.exceptions ?? [], name, cluster))
+      .flatMap((one) => exceptionsFor(config.exceptions ?? [], one, cluster))
       .map(({ index }) => index),
   );
 }
 
-function selectHandlers(config: Config, targets: readonly Target[], names?: readonly string[]): Handler[] {
+export function selectHandlers(
+  config: Config,
+  targets: readonly Target[],
+  names?: readonly string[],
+): Handler[] {
   const all = handlersOf(config);
   if (!names) return all;
   return unique(names).map((name) => {

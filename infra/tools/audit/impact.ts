@@ -1,7 +1,6 @@
 // The stored workloads that a build would refuse, for `plan --impact`.
 
 import { handlersOf } from "../../../shared/admission/config.ts";
-import { WORKLOAD_KINDS } from "../../../shared/kubernetes/pods.ts";
 import { groupBy, unique } from "../../../shared/values/collections.ts";
 import { startProgress } from "../../base/progress.ts";
 import { changesOf, type RuleChange } from "../../fleet/changes.ts";
@@ -43,11 +42,7 @@ export async function findImpacts(
 
 function impactOf(plan: Plan, { objects, workloads, gaps }: ClusterScan): Impact {
   const changes = new Map(changesOf(plan)?.map(({ handler, change }) => [handler, change]));
-  const denying = new Set(plan.rules.handlers.flatMap(({ name, mode }) => (mode === "deny" ? name : [])));
-  // A template draws only a warning, but its pods are refused. A CronJob may have none at the moment.
-  const refuses = ({ outcome, handler, kind }: AuditFinding): boolean =>
-    outcome === "refused" ||
-    (outcome === "warned" && denying.has(handler) && WORKLOAD_KINDS.some((one) => one === kind));
+  const refuses = ({ outcome }: AuditFinding): boolean => outcome === "refused";
 
   const refused = workloads.flatMap(({ apiVersion, kind, namespace, name, findings }) =>
     [...groupBy(findings.filter(refuses), ({ handler }) => handler)].flatMap(([handler, own]) =>

@@ -1,24 +1,19 @@
 // Takes a cluster's stored objects through its webhooks as creations. The audit and a deploy's trial share it.
 
 import { handlersOf, type Config } from "../../../shared/admission/config.ts";
-import {
-  controllerOf,
-  groupOf,
-  type Labels,
-  type UnknownObject,
-} from "../../../shared/kubernetes/objects.ts";
+import { groupOf, type Labels, type UnknownObject } from "../../../shared/kubernetes/objects.ts";
 import type { User } from "../../../shared/kubernetes/review.ts";
 import { covers } from "../../../shared/kubernetes/rules.ts";
 import { feedsOf, keyOfKind } from "../../../shared/lookups/feeds.ts";
 import { createLookups } from "../../../shared/lookups/lookups.ts";
 import { describeError } from "../../../shared/values/errors.ts";
 import type { Target } from "../../fleet/targets.ts";
-import type { Api } from "../../kube/api.ts";
+import { ApiError, type Api } from "../../kube/api.ts";
 import { discover } from "../../kube/discovery.ts";
 import { requestFor } from "../../kube/requests.ts";
-import { serviceAccount, userNamed } from "../../kube/users.ts";
 import { OfflineAdmission, type Verdict } from "../../offline/admission.ts";
 import { listingsOf, type CreationRules, type Listing } from "./listings.ts";
+import { creatorOf } from "./origins.ts";
 import { readFacts, readNamespaces } from "./reader.ts";
 import type { Gap } from "./report.ts";
 
@@ -39,25 +34,13 @@ export interface Replay {
   gaps: Gap[];
   /** Records that a kind could not be listed. */
   missListing(listing: Listing, cause: unknown, namespaces?: readonly string[]): void;
-  admit(object: UnknownObject, listing: Listing): Promise<Verdict>;
+  /** As created by whoever is likely to have, unless `user` is given. */
+  admit(object: UnknownObject, listing: Listing, user?: User): Promise<Verdict>;
   needsCall(verdict: Verdict): Promise<boolean>;
 }
 
 /** Objects judged at once, for handlers that wait on lookups. */
 export const CONCURRENCY = 8;
-
-/** By the kind of an object and that of its controller. */
-const CONTROLLERS: Record<string, string> = {
-  "apps/v1 ReplicaSet of apps/v1 Deployment": "deployment-controller",
-  "batch/v1 Job of batch/v1 CronJob": "cronjob-controller",
-};
-
-/** Nobody records who created an object, but a workload's own ReplicaSets and Jobs come from its controller. */
-function creatorOf({ apiVersion, kind, metadata }: UnknownObject): User {
-  const owner = controllerOf(metadata);
-  const controller = owner && CONTROLLERS[`${apiVersion} ${kind} of ${owner.apiVersion} ${owner.kind}`];
-  return controller ? serviceAccount(controller) : userNamed("postern-audit");
-}
 
 /** Reads what the handlers need to judge the objects that `creations` cover. */
 export async function startReplay(
@@ -88,6 +71,8 @@ export async function startReplay(
   });
   const feeds = [...feedsOf(running, cluster).values()];
   const { source, secretFacts, includeNamespace } = await readFacts(api, feeds, ({ kind }, error) => {
+    // The cluster does not have this kind. A handler that does look it up is reported as failing.
+    if (error instanceof ApiError && error.status === 404) return;
     const affected = running
       .filter((one) => handlers.includes(one.name) && feedsOf([one], cluster).has(keyOfKind(kind)))
       .map((one) => one.name);
@@ -115,8 +100,8 @@ export async function startReplay(
       miss(`cannot list ${what}`, cause, affected);
     },
     needsCall: (verdict) => admission.needsCall(verdict),
-    async admit(object, { kind }) {
-      const request = requestFor(object, kind, { user: creatorOf(object) });
+    async admit(object, { kind }, user = creatorOf(object)) {
+      const request = requestFor(object, kind, { user });
       if (request.namespace) await includeNamespace(request.namespace);
       return admission.admit({ request, namespaceLabels: await labelsOf(request.namespace) });
     },

@@ -8,14 +8,20 @@ export interface ObjectFinding {
   outcome: AuditOutcome;
   message: string;
   path?: string;
-  exception?: { index: number; reason: string };
+  /** Only one of the config's has an index. */
+  exception?: { index?: number; reason: string; expires?: string };
 }
 
-/** A finding, with every object of a workload that drew it. */
-export interface AuditFinding extends ObjectFinding {
+export interface Objects {
   apiVersion: string;
   kind: string;
   names: string[];
+}
+
+/** One problem of a workload, with the objects that have it: its pods, if any do. */
+export interface AuditFinding extends ObjectFinding, Objects {
+  /** Its objects of other kinds that have it too. */
+  also?: Objects[];
 }
 
 export interface Identity {
@@ -63,16 +69,17 @@ export function isFailure({ outcome }: Pick<ObjectFinding, "outcome">): boolean 
   return outcome !== "error" && outcome !== "excused";
 }
 
-/** Objects by outcome, worst first. An object counts once for each outcome, however many findings it drew. */
-export function countObjects(workloads: readonly Workload[], handler?: string): [AuditOutcome, number][] {
+/** Worst first. A workload counts once for each outcome, however many findings and pods it has. */
+export function countWorkloads(workloads: readonly Workload[], handler?: string): [AuditOutcome, number][] {
   return AUDIT_OUTCOMES.flatMap((outcome): [AuditOutcome, number][] => {
-    let count = 0;
-    for (const { findings } of workloads) {
-      const relevant = findings.filter(
-        (one) => one.outcome === outcome && (handler === undefined || one.handler === handler),
-      );
-      count += new Set(relevant.flatMap(({ kind, names }) => names.map((name) => `${kind}/${name}`))).size;
-    }
-    return count > 0 ? [[outcome, count]] : [];
+    const counts = (one: AuditFinding): boolean =>
+      one.outcome === outcome && one.handler === (handler ?? one.handler);
+    const { length } = workloads.filter(({ findings }) => findings.some(counts));
+    return length > 0 ? [[outcome, length]] : [];
   });
+}
+
+/** A cluster of which nothing could be read. */
+export function isUnaudited({ objects, gaps }: ClusterAudit): boolean {
+  return objects === 0 && gaps.length > 0;
 }

@@ -1,7 +1,8 @@
 import { resolveKind } from "../../../shared/kubernetes/kinds.ts";
 import { apiVersionOf, controllerOf, type UnknownObject } from "../../../shared/kubernetes/objects.ts";
-import { getOrInsert, sortBy, unique } from "../../../shared/values/collections.ts";
+import { getOrInsert, sortBy } from "../../../shared/values/collections.ts";
 import type { Api } from "../../kube/api.ts";
+import { merged } from "./merging.ts";
 import { pagesIn } from "./reader.ts";
 import {
   AUDIT_OUTCOMES,
@@ -48,7 +49,7 @@ export class FindingsByWorkload {
     return sortBy(this.#groups.values(), ({ owner }) => keyOf(owner)).map(({ owner, findings }) => ({
       cluster,
       ...owner,
-      findings: sortBy(findings.values(), rank).map((one) => ({ ...one, names: unique(one.names).sort() })),
+      findings: sortBy(merged([...findings.values()], owner), rank),
     }));
   }
 

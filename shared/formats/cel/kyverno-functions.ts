@@ -24,6 +24,7 @@ import { parseJson, stringifyJson } from "../../values/json-text.ts";
 import { isRecord, own } from "../../values/json.ts";
 import { roundAwayFromZero } from "../../values/numbers.ts";
 import { cronOf, now, truncateTime } from "../../values/time.ts";
+import type { GlobalEntries } from "../common/global-entries.ts";
 import type { Modules } from "../common/modules.ts";
 import { getResource, listResources, type ResourceQuery } from "../common/resources.ts";
 import { Unsupported, type CelModules, type Dialect, type Scope } from "./environment.ts";
@@ -231,7 +232,6 @@ const LOOKUPS: Library = {
 const UNSUPPORTED: Record<string, string> = {
   "resource.post": "it creates objects",
   "generator.apply": "it generates resources",
-  "globalContext.get": "declare the objects with resource.list instead",
   "http.client": "a Worker trusts public certificates only",
   "gzip.compress": "there is no synchronous gzip in the function",
   "gzip.decompress": "there is no synchronous gzip in the function",
@@ -271,7 +271,19 @@ export function lookupMacro(lookups: Functions, name: string): Macro | undefined
 export function kyvernoFunctions(modules: CelModules): Dialect {
   const getMetadata = ({ call, wait }: Scope, reference: string): object =>
     modules.imageMetadata!.forCel(call, wait, reference);
-  const lookups = new Functions([LOOKUPS, { "image.getMetadata(dyn, string)": getMetadata }]);
+  const readGlobal = modules.globalContext?.(modules);
+  // The build adds the last argument.
+  const getGlobal = (scope: Scope, name: string, projection: string, entries: string): unknown =>
+    readGlobal!(parseJson(entries) as GlobalEntries, name, projection, scope);
+  const lookups = new Functions([
+    LOOKUPS,
+    {
+      "image.getMetadata(dyn, string)": getMetadata,
+      "globalContext.get(dyn, string)": getGlobal,
+      "globalContext.get(dyn, string, string)": getGlobal,
+      "globalContext.get(dyn, string, string, string)": getGlobal,
+    },
+  ]);
   return {
     library: pureFunctions(modules),
     globals: { exceptions: (scope) => scope.exceptions ?? { allowedImages: [], allowedValues: [] } },

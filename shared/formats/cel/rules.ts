@@ -10,6 +10,7 @@ import { HandlerError } from "../../values/errors.ts";
 import { applyPatch, FailedTest, type Instruction } from "../../values/json-patch.ts";
 import { isRecord, own } from "../../values/json.ts";
 import { isPodRequest } from "../common/autogen.ts";
+import { EXCEPTED } from "../common/policy.ts";
 import type { CelBody, Exception, Program } from "./body.ts";
 import { PolicyCompiler, type CelModules, type Extension, type Scope } from "./environment.ts";
 
@@ -77,7 +78,7 @@ export class CelRules {
   whySkipped(scope: Scope): string | undefined {
     for (const { compiled, images, allowedValues, expiresAt = Infinity } of this.#exceptions) {
       if (Date.now() >= expiresAt || !this.#covers(compiled, scope)) continue;
-      if (images.length + allowedValues.length === 0) return "a PolicyException covers it";
+      if (images.length + allowedValues.length === 0) return EXCEPTED;
       scope.exceptions ??= { allowedImages: [], allowedValues: [] };
       scope.exceptions.allowedImages.push(...images);
       scope.exceptions.allowedValues.push(...allowedValues);

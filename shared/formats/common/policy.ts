@@ -7,10 +7,20 @@ import type { Modules } from "./modules.ts";
 
 type HandlerSettings = Pick<
   Handler,
-  "name" | "type" | "failurePolicy" | "timeoutSeconds" | "needs" | "customKinds" | "screen"
+  | "name"
+  | "partOf"
+  | "type"
+  | "mode"
+  | "failurePolicy"
+  | "timeoutSeconds"
+  | "needs"
+  | "customKinds"
+  | "screen"
 > &
-  Pick<Mutator, "podRules" | "once" | "repeats" | "runsLast"> &
-  Pick<Validator, "mode">;
+  Pick<Mutator, "podRules" | "once" | "repeats" | "runsLast">;
+
+/** Why a policy passed over a request. An audit lists such objects as excused. */
+export const EXCEPTED = "a PolicyException covers it";
 
 /** One handler as the build leaves it: checked, parsed, and plain JSON. */
 export interface Policy<Body = unknown> extends HandlerSettings {

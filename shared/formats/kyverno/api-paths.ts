@@ -29,7 +29,10 @@ export function parseApiPath(path: string): ApiPath | undefined {
   return { apiVersion: core ?? grouped, resource: resource.toLowerCase(), namespace, name, query };
 }
 
-export function readApiPath(path: string, { call, wait, confinedTo, given }: Evaluation): unknown {
+export function readApiPath(
+  path: string,
+  { call, wait, confinedTo, given }: Pick<Evaluation, "call" | "wait" | "confinedTo" | "given">,
+): unknown {
   const failure = (cause: string, Kind = HandlerError): never => {
     throw new Kind("a lookup failed", `the urlPath ${path} ${cause}`);
   };

@@ -5,6 +5,7 @@ import type { Labels, LabelSelector } from "../../kubernetes/objects.ts";
 import type { Operation } from "../../kubernetes/review.ts";
 import { type JsonRecord } from "../../values/json.ts";
 import type { CelBody } from "../cel/body.ts";
+import type { GlobalEntries } from "../common/global-entries.ts";
 import type { Signer } from "../images/signers.ts";
 
 export interface KindSelector {
@@ -51,6 +52,8 @@ export interface ContextEntry {
   name: string;
   variable?: { value?: unknown; jmesPath?: string; default?: unknown };
   configMap?: { name: string; namespace?: string };
+  /** `name` is `ENTRY` or `ENTRY.PROJECTION`. The build adds `entries`. */
+  globalReference?: { name: string; jmesPath?: string; entries?: GlobalEntries };
   imageRegistry?: { reference: string; jmesPath?: string; imageRegistryCredentials?: object };
   apiCall?: {
     urlPath?: string;

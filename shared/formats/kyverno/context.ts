@@ -30,23 +30,24 @@ export function compileContext(entries: readonly ContextEntry[] = [], templates:
 }
 
 function loaderOf(
-  { name, variable, configMap, apiCall, imageRegistry }: ContextEntry,
+  { name, variable, configMap, apiCall, globalReference, imageRegistry }: ContextEntry,
   templates: Templates,
 ): Fill {
   if (imageRegistry) return imageLoader(name, imageRegistry, templates);
+  if (globalReference) return globalLoader(name, globalReference, templates);
   if (variable) return variableLoader(name, variable, templates);
   return apiCall ? apiCallLoader(name, apiCall, templates) : configMapLoader(configMap!, templates);
 }
 
 /** What a lookup finds is not the request's text, though the request may choose it. But its author wrote the image. */
 function sourcesOfEntry(
-  { variable, apiCall, imageRegistry }: ContextEntry,
+  { variable, apiCall, globalReference, imageRegistry }: ContextEntry,
   templates: Templates,
   scope: Scope,
   load: Fill,
 ): Source[] {
   if (imageRegistry) return [{ root: load(scope), path: [] }];
-  const { jmesPath, default: fallback } = variable ?? apiCall ?? {};
+  const { jmesPath, default: fallback }: Variable = variable ?? apiCall ?? globalReference ?? {};
   const readsScope = variable !== undefined && variable.value == null;
   const data = readsScope ? undefined : templates.sourcesOfValue(variable?.value, scope);
   const found = jmesPath ? templates.sourcesOfQuery(jmesPath, scope, data) : (data ?? []);
@@ -63,6 +64,21 @@ function imageLoader(
   return (scope) => {
     const { call, wait, imageMetadata } = scope.evaluation;
     const data = imageMetadata!.forContext(call, wait, imageOf(scope));
+    const result = searchOf ? searchOf(scope)(data) : data;
+    return result === undefined ? noValue(name) : result;
+  };
+}
+
+function globalLoader(
+  name: string,
+  { name: reference, jmesPath, entries = {} }: NonNullable<ContextEntry["globalReference"]>,
+  templates: Templates,
+): Fill {
+  const referenceOf = templates.text(reference);
+  const searchOf = jmesPath ? templates.search(jmesPath) : undefined;
+  return (scope) => {
+    const [entry = "", projection = ""] = referenceOf(scope).split(".");
+    const data = scope.evaluation.readGlobal!(entries, entry, projection, scope.evaluation);
     const result = searchOf ? searchOf(scope)(data) : data;
     return result === undefined ? noValue(name) : result;
   };

@@ -40,6 +40,7 @@ export const kyverno: Runner<KyvernoBody, KyvernoModules> = (
     ...rules.map((compiled) => ({ compiled, isTemplate: false })),
     ...rules.filter(({ rule }) => rule.autogen).map((compiled) => ({ compiled, isTemplate: true })),
   ];
+  const readGlobal = modules.globalContext?.(modules);
   const stopsAtFirst = rules.length > 1;
 
   function evaluationOf(
@@ -56,7 +57,17 @@ export const kyverno: Runner<KyvernoBody, KyvernoModules> = (
     else if (object !== request.object) request = { ...request, object };
     const given = variables && (own(variables.byName, call.request.name ?? "") ?? variables.otherwise);
     const { imageMetadata } = modules;
-    return { call, wait, request, isTemplate, confinedTo: body.namespace, given, readsRoles, imageMetadata };
+    return {
+      call,
+      wait,
+      request,
+      isTemplate,
+      confinedTo: body.namespace,
+      given,
+      readsRoles,
+      imageMetadata,
+      readGlobal,
+    };
   }
 
   function mutate(

@@ -11,6 +11,7 @@ import type { CelBody } from "../cel/body.ts";
 import type { CelModules } from "../cel/environment.ts";
 import type { CelRunner } from "../cel/format.ts";
 import { asPod, placedIn } from "../common/autogen.ts";
+import { EXCEPTED } from "../common/policy.ts";
 import type { Exception, KyvernoRule, Validation } from "./body.ts";
 import { compileConditions, compileExceptionConditions } from "./conditions.ts";
 import { compileContext } from "./context.ts";
@@ -135,7 +136,7 @@ export class CompiledRule {
     const isExcepted = this.#exceptionsFor(scope).some(
       ({ podSecurity }) => !podSecurity || !this.rule.validate?.podSecurity,
     );
-    return isExcepted ? "a PolicyException covers it" : scope;
+    return isExcepted ? EXCEPTED : scope;
   }
 
   /** An exception names a rule's copy for workloads, and matches the workload itself. */

@@ -8,6 +8,7 @@ import { reshaped, type Source } from "../../languages/jmespath/sources.ts";
 import { groupBy } from "../../values/collections.ts";
 import { HandlerError } from "../../values/errors.ts";
 import { own, valueAt, withValue, type JsonRecord } from "../../values/json.ts";
+import type { GlobalReader } from "../common/global-entries.ts";
 import type { Wait } from "../common/waiting.ts";
 import type * as imageMetadata from "../images/metadata.ts";
 import { imageInfoOf } from "../images/names.ts";
@@ -25,6 +26,7 @@ export interface Evaluation {
   given: Readonly<JsonRecord> | undefined;
   readsRoles: boolean;
   imageMetadata: typeof imageMetadata | undefined;
+  readGlobal: GlobalReader | undefined;
 }
 
 /** Each scope adds one variable to its parent's, and works it out on first use. */

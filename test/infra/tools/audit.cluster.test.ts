@@ -30,7 +30,7 @@ export default defineConfig({
     validator({ name: "keep", match: { kinds: ["Service"], operations: ["DELETE"] }, validate: () => [] }),
   ],
   exceptions: [
-    { handler: "tags", namespace: "*", name: "legacy", reason: "moves in spring" },
+    { handler: "tags", namespace: "*", name: "legacy", reason: "moves in spring", expires: "2999-01-01" },
     { handler: "keys", namespace: "*", name: "nothing", reason: "left over" },
     { handler: "keep", namespace: "*", name: "scratch", reason: "an audit sees no deletions" },
   ],
@@ -164,11 +164,15 @@ describeCluster("audit", () => {
       "ConfigMap/z-leaky refused z-leaky",
       "CronJob/nightly refused nightly-1-a",
       "Deployment/web refused web-1-a,web-1-b",
-      "Deployment/web warned web",
       "Ingress/one audited one",
       "Ingress/two audited two",
       "Pod/legacy excused legacy",
     ]);
+    expect(report.workloads[2].findings[0]).toMatchObject({
+      path: "spec.template.spec.containers[0].image",
+      also: [{ kind: "Deployment", names: ["web"] }],
+    });
+    expect(report.workloads.at(-1).findings[0].exception).toMatchObject({ expires: "2999-01-01" });
     expect(report.exceptions).toMatchObject([{ index: 1, state: "unused" }]);
     expect((await audit("-n", "shop")).report.exceptions).toEqual([]);
   });
@@ -186,6 +190,20 @@ describeCluster("audit", () => {
       "postern.dev/objects": String(objects),
       "postern.dev/without-call": String(withoutCall),
     });
+  });
+
+  test("every SARIF result has a file and a line", async () => {
+    const { results } = JSON.parse((await project.run(["audit", "-o", "sarif"])).stdout).runs[0];
+    const places = results.map(
+      ({ ruleId, locations: [{ physicalLocation: place }] }) =>
+        `${ruleId} ${place.artifactLocation.uri}:${place.region.startLine}`,
+    );
+    expect(places).toEqual(
+      expect.arrayContaining(["tags postern.config.ts:10", "unique-ingress-hosts postern.config.ts:15"]),
+    );
+    expect(
+      new Set(results.map(({ partialFingerprints }) => partialFingerprints.primaryLocationLineHash)).size,
+    ).toBe(results.length);
   });
 
   test("finds a pod that was admitted during an outage", async () => {

@@ -4,7 +4,7 @@
 import { descendantsOf, dottedName, type Expression } from "../../../../shared/languages/cel/ast.ts";
 import { qualifiedName } from "../expressions.ts";
 
-export const LOOKUP = /^(?:resource\.(?:get|list)|http\.\w+|image\.getMetadata)$/;
+export const LOOKUP = /^(?:resource\.(?:get|list)|http\.\w+|image\.getMetadata|globalContext\.get)$/;
 
 const answers = new WeakMap<Expression, boolean>();
 

@@ -46,7 +46,7 @@ export function withVariables(scope: Scope, names: readonly string[], load: () =
 }
 
 export function withContext(outer: Scope, entries: readonly ContextEntry[] = []): Scope {
-  return entries.reduce((scope, { name, variable, apiCall, imageRegistry }) => {
+  return entries.reduce((scope, { name, variable, apiCall, globalReference, imageRegistry }) => {
     const { trace } = scope;
     if (name.includes(".")) {
       const [, quoted, bare] = /"([^"]*)"|([^.]+)/.exec(name) ?? [];
@@ -55,7 +55,7 @@ export function withContext(outer: Scope, entries: readonly ContextEntry[] = [])
       );
     }
     const other = imageRegistry ? "a lookup of an image" : "a lookup of a ConfigMap";
-    const lookup = apiCall ? "an apiCall" : other;
+    const lookup = (apiCall && "an apiCall") ?? (globalReference && "a globalReference") ?? other;
     return withVariables(scope, [name], () => (variable ? load(scope, variable) : trace.giveUp(lookup)));
   }, outer);
 }

@@ -378,9 +378,8 @@ describe("Kyverno's CEL libraries", () => {
     expect([...current.hosts, ...current.kinds]).toHaveLength(1);
   });
 
-  test.each(["globalContext.get('a')", "http.client('a')", "generator.apply('a', [])"])(
-    "%s says why it is not supported",
-    (call) => expect(remarksOn(checking(`${call} != null`))).toContain("is not supported: "),
+  test.each(["http.client('a')", "generator.apply('a', [])"])("%s says why it is not supported", (call) =>
+    expect(remarksOn(checking(`${call} != null`))).toContain("is not supported: "),
   );
 
   test.each([

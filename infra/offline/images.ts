@@ -8,16 +8,16 @@ import type {
   ImageDescription,
   ImageSource,
   SignatureQuery,
-} from "../../../shared/admission/images.ts";
+} from "../../shared/admission/images.ts";
 import {
   canonicalRegistry,
   formatImage,
   parseImage,
   type ImageReference,
-} from "../../../shared/kubernetes/images.ts";
-import { RegistryError } from "../../../shared/lookups/images/errors.ts";
-import { pemBlocks } from "../../../shared/lookups/images/sigstore/pem.ts";
-import { HandlerError } from "../../../shared/values/errors.ts";
+} from "../../shared/kubernetes/images.ts";
+import { RegistryError } from "../../shared/lookups/images/errors.ts";
+import { pemBlocks } from "../../shared/lookups/images/sigstore/pem.ts";
+import { HandlerError } from "../../shared/values/errors.ts";
 
 export const UNLISTED_IMAGE = "the suite lists no such image";
 
