@@ -116,7 +116,7 @@ export function loadPolicies(root: string, entries: readonly (string | PolicySou
   for (const source of sources)
     failOn(
       `the exclude of ${source.path} is not valid:`,
-      findExclusionMistakes(source.exclude ?? [], manifestsIn(source)),
+      findExclusionMistakes(source.exclude ?? [], source.manifests),
     );
 
   // What is excluded is still read, because a rule's copies for workloads depend on the policy's other rules.
@@ -124,7 +124,9 @@ export function loadPolicies(root: string, entries: readonly (string | PolicySou
   const library = readLibrary(manifests, (file) => sourceOf.get(file)?.needs);
   if (library.policies.length + library.diagnostics.length === 0)
     throw new Failure(`there is no policy in ${sources.map(({ path }) => join(path)).join(", ")}`);
-  const named = (file: string): readonly string[] => sourceOf.get(file)?.exclude ?? [];
+  const excluding = sources.filter(({ exclude }) => exclude);
+  const named = (file: string): string[] =>
+    excluding.flatMap(({ files, exclude = [] }) => (files.includes(file) ? exclude : []));
   const dependents = manifests
     .filter((one) => named(one.placeOf().file).includes(one.value.metadata.name ?? ""))
     .flatMap((one) => FORMATS.flatMap((format) => format.dependentsOf?.(one, manifests) ?? []));
@@ -166,10 +168,16 @@ function withDistinctNames(policies: readonly ReadPolicy[]): ReadPolicy[] {
   });
 }
 
+function modeUnder(setting: PolicySource["mode"], { mode: own }: Policy): Policy["mode"] {
+  if (typeof setting !== "object") return setting ?? own;
+  const modes = Object.entries(setting).map(([key, mode]) => [key, mode === "own" ? (own ?? "deny") : mode]);
+  return Object.fromEntries(modes) as Policy["mode"];
+}
+
 function withSettings(policy: Policy, { mode, clusters, needs, screen }: PolicySource): Policy {
   return {
     ...policy,
-    mode: mode ?? policy.mode,
+    mode: modeUnder(mode, policy),
     match: { ...policy.match, clusters },
     needs: needs ? joinNeeds(policy.needs, needs) : policy.needs,
     screen,

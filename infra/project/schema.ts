@@ -222,7 +222,12 @@ const clusterName = z
 
 export const policySourceSchema = z.strictObject({
   path: z.string().min(1),
-  mode: modeSetting.optional(),
+  mode: z
+    .union(
+      [mode, z.record(z.string(), z.enum([...mode.options, "own"]))],
+      'must be "deny", "warn" or "audit", or one of them or "own" for each cluster',
+    )
+    .optional(),
   clusters: z.array(z.string()).min(1).optional(),
   needs: needsSchema.optional(),
   screen: z.boolean().optional(),

@@ -5,7 +5,7 @@ import type {
 import type { Labels } from "../kubernetes/objects.ts";
 import { own } from "../values/json.ts";
 import type { Exception } from "./exceptions.ts";
-import type { Handler, ModeSetting } from "./handler.ts";
+import type { Handler, Mode } from "./handler.ts";
 import type { Needs } from "./lookups.ts";
 
 /** One deployment of the function. */
@@ -68,8 +68,11 @@ export type WebhookConfiguration = V1MutatingWebhookConfiguration | V1Validating
 /** Policy files, with settings that their own format has no place for. */
 export interface PolicySource {
   path: string;
-  /** In place of each validating policy's own. `audit` holds for mutators too, whose edits are then only logged. */
-  mode?: ModeSetting;
+  /**
+   * In place of each validating policy's own, which a cluster can keep with `own`. `audit` holds for mutators
+   * too, whose edits are then only logged.
+   */
+  mode?: Mode | Readonly<Record<string, Mode | "own">>;
   /** Cluster names, or `label=value`. */
   clusters?: readonly string[];
   /** Policies to leave out, by name, and rules, as `POLICY/RULE`. */

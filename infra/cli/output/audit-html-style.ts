@@ -39,7 +39,7 @@ aside ul { margin: 0; padding: 0; list-style: none; }
 aside b { margin-right: 6px; }
 .card { overflow: auto; }
 #sums { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 380px), 1fr)); gap: 0 12px; }
-#sums .card { max-height: 330px; }
+#sums .card { max-height: 345px; }
 #sums th { position: static; white-space: normal; overflow-wrap: anywhere; font-weight: 600; }
 #sums td { text-align: right; }
 #sums tr:first-child { border-top: 0; }
@@ -54,6 +54,7 @@ th:first-child { position: sticky; left: 0; background: var(--card); white-space
 th small { display: block; }
 #filters { position: sticky; top: 0; z-index: 1; display: flex; flex-wrap: wrap; align-items: center; gap: 8px; padding: 8px 0; background: var(--page); }
 #filters > * { max-width: 100%; padding: 6px 10px; }
+#filters select { max-width: 170px; }
 #filters input { flex: 1 1 220px; }
 output { color: var(--soft); }
 article { margin-top: 10px; content-visibility: auto; contain-intrinsic-size: auto 90px; overflow-wrap: anywhere; }

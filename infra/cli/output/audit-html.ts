@@ -62,7 +62,9 @@ function badge(style: string, label: string): string {
 /** The address holds the whole view, so that it can be shared, reloaded and gone back to. */
 function link(view: View, html: string, style?: string): string {
   // The script compares them with the page's own text, in which control characters are spelled out.
-  const fields = Object.entries(view).flatMap(([name, value]) => (value ? [[name, printable(value)]] : []));
+  const fields = Object.entries(view).flatMap(([name, value]): [string, string][] =>
+    value ? [[name, printable(value)]] : [],
+  );
   const href = `#${new URLSearchParams(fields).toString()}`;
   return `<a href="${text(href)}"${style ? ` class="${style}"` : ""}>${html}</a>`;
 }
@@ -71,7 +73,7 @@ function renderTiles(workloads: readonly Workload[]): string {
   const counts = new Map(countWorkloads(workloads));
   const tiles = AUDIT_OUTCOMES.map((outcome) => {
     const count = counts.get(outcome) ?? 0;
-    const label = `<b>${count.toLocaleString("en")}</b> <span><i>${count === 1 ? "workload" : "workloads"}</i> ${outcome}</span> <small>${MEANINGS[outcome]}</small>`;
+    const label = `<b>${count.toLocaleString("en")}</b> <span><i>${count === 1 ? "workload" : "workloads"}</i> ${outcome === "error" ? "with an error" : outcome}</span> <small>${MEANINGS[outcome]}</small>`;
     return `<a href="#outcome=${outcome}" data-outcome="${outcome}" class="${outcome}${count > 0 ? "" : " zero"}">${label}</a>`;
   });
   return `<nav id="totals" aria-label="Workloads by outcome">${tiles.join("")}</nav>`;

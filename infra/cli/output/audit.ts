@@ -11,8 +11,6 @@ import {
 import { terminalWidth, wrapText } from "./table.ts";
 
 const GAPS_SHOWN = 3;
-/** The longest outcome, and a space. */
-const OUTCOME_WIDTH = "unmutated ".length;
 
 /** The totals come last, where a terminal leaves them in view. */
 export function renderAudit({ workloads, clusters, handlers, exceptions }: AuditReport): string {
@@ -56,13 +54,8 @@ function renderFindings(workloads: readonly Workload[], areExcused: boolean, wid
 function renderWorkload({ kind, name, findings }: Workload, width: number): string[] {
   const rows = findings.map((finding) => {
     const objects = finding.kind === kind ? "" : `; in ${plural(finding.names.length, finding.kind)}`;
-    const text = `${finding.handler}: ${describeFinding(finding)}${objects}`;
-    return wrapText(
-      text,
-      width,
-      `    ${finding.outcome.padEnd(OUTCOME_WIDTH)}`,
-      " ".repeat(4 + OUTCOME_WIDTH),
-    );
+    const text = `${finding.outcome} ${finding.handler}: ${describeFinding(finding)}${objects}`;
+    return wrapText(text, width, "    ", "      ");
   });
   return [wrapText(`${kind}/${name}`, width, "  "), ...rows];
 }

@@ -1,3 +1,4 @@
+import { groupBy } from "../../../shared/values/collections.ts";
 import { paint, plural } from "../../base/terminal.ts";
 import type { Comparison, Disagreement, Uncompared } from "../../tools/audit/comparer.ts";
 import type { ObjectId } from "../../tools/audit/old-engines.ts";
@@ -11,8 +12,11 @@ function nameOf({ kind, namespace, name }: ObjectId): string {
 
 export function renderComparison({ cluster, agreed, disagreements, uncompared, gaps }: Comparison): string {
   const width = terminalWidth();
-  const entry = (subject: string, detail: string): string =>
-    `${wrapText(subject, width, "    ", "        ")}\n${wrapText(detail, width, "      ")}`;
+  const entry = (subject: string, ...details: string[]): string =>
+    [
+      wrapText(subject, width, "    ", "        "),
+      ...details.map((one) => wrapText(one, width, "      ", "        ")),
+    ].join("\n");
   const section = (title: string, lines: string[]): string[] =>
     lines.length > 0 ? [`  ${title}`, ...lines] : [];
 
@@ -24,10 +28,10 @@ export function renderComparison({ cluster, agreed, disagreements, uncompared, g
     );
   }
 
-  function gap({ rule, reason, objects }: Uncompared): string {
+  function gap({ reason, objects }: Uncompared): string {
     const names = objects.slice(0, OBJECTS_SHOWN).map(nameOf);
     const more = objects.length > OBJECTS_SHOWN ? ` and ${objects.length - OBJECTS_SHOWN} more` : "";
-    return entry(rule, names.length > 0 ? `${reason} (${names.join(", ")}${more})` : reason);
+    return names.length > 0 ? `${reason} (${names.join(", ")}${more})` : reason;
   }
 
   return [
@@ -41,7 +45,10 @@ export function renderComparison({ cluster, agreed, disagreements, uncompared, g
       ),
     ),
     ...section(paint("red", "Disagreements"), disagreements.map(disagreement)),
-    ...section(paint("yellow", "Not compared"), uncompared.map(gap)),
+    ...section(
+      paint("yellow", "Not compared"),
+      [...groupBy(uncompared, ({ rule }) => rule)].map(([rule, own]) => entry(rule, ...own.map(gap))),
+    ),
     ...section(
       paint("red", "Not read"),
       gaps.map((text) => wrapText(text, width, "    ", "      ")),

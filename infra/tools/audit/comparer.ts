@@ -115,7 +115,10 @@ export class Comparer {
     );
     const isKnown = old.length > 0 || (audit?.auditedAt !== undefined && audit.listed >= audit.total);
     if (!isKnown) return ours && pass(`Postern objects, and ${rule.engine} has no result for it`);
-    if (!theirs === !ours) return void this.#agreed++;
+    if (!theirs === !ours) {
+      this.#agreed++;
+      return;
+    }
 
     const excuse = own.find(({ exception }) => exception)?.exception;
     const isNewer =

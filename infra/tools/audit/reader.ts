@@ -1,3 +1,4 @@
+import type { Call } from "../../../shared/admission/context.ts";
 import { resolveKind, type ResourceKind } from "../../../shared/kubernetes/kinds.ts";
 import type { Labels, UnknownObject } from "../../../shared/kubernetes/objects.ts";
 import { Collection } from "../../../shared/lookups/collection.ts";
@@ -37,6 +38,9 @@ export async function readNamespaces(api: Api, names?: readonly string[]): Promi
   return labels;
 }
 
+/** The uid of a request whose object is left out of the facts, as it would be if it were really new. */
+export const AS_IF_NEW = "as-if-new";
+
 interface ListedFacts {
   source: FactSource;
   secretFacts: UnknownObject[];
@@ -68,10 +72,14 @@ export async function readFacts(
     }
   }
   const source: FactSource = {
-    read({ feed }) {
+    read({ feed, caller }) {
       const collection = collections.get(feed.id)!;
       if (collection instanceof HandlerError) throw collection;
-      return collection;
+      const { uid, resource, name, namespace = "" } = (caller as Call).request;
+      if (uid !== AS_IF_NEW || resource.resource !== feed.kind.resource || resource.group !== feed.kind.group)
+        return collection;
+      const itself = collection.get(namespace, name ?? "");
+      return new Collection(collection.all.filter((one) => one !== itself));
     },
   };
 

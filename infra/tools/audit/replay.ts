@@ -14,7 +14,7 @@ import { requestFor } from "../../kube/requests.ts";
 import { OfflineAdmission, type Verdict } from "../../offline/admission.ts";
 import { listingsOf, type CreationRules, type Listing } from "./listings.ts";
 import { creatorOf } from "./origins.ts";
-import { readFacts, readNamespaces } from "./reader.ts";
+import { AS_IF_NEW, readFacts, readNamespaces } from "./reader.ts";
 import type { Gap } from "./report.ts";
 
 export interface ReplayOptions {
@@ -81,6 +81,12 @@ export async function startReplay(
   const lookups = createLookups({ handlers: running, source, bindings });
   const admission = new OfflineAdmission(config, cluster, lookups);
 
+  const policyFeeds = new Map(
+    running.filter(({ rules }) => rules).map((one) => [one.name, feedsOf([one], cluster)]),
+  );
+  const lookUpOwnKind = (handler: string, kind: Listing["kind"]): boolean =>
+    kind.kind !== "Namespace" && policyFeeds.get(handler)?.has(keyOfKind(kind)) === true;
+
   /** A namespace may be newer than the list of them. */
   async function labelsOf(namespace: string | undefined): Promise<Labels | undefined> {
     if (namespace === undefined || !labels) return undefined;
@@ -103,7 +109,13 @@ export async function startReplay(
     async admit(object, { kind }, user = creatorOf(object)) {
       const request = requestFor(object, kind, { user });
       if (request.namespace) await includeNamespace(request.namespace);
-      return admission.admit({ request, namespaceLabels: await labelsOf(request.namespace) });
+      const namespaceLabels = await labelsOf(request.namespace);
+      const verdict = await admission.admit({ request, namespaceLabels });
+      // A policy about creations need not expect the object among those that exist. Hiding it copies them all.
+      const mayHaveMetItself = verdict.findings.some(({ handler }) => lookUpOwnKind(handler, kind));
+      return mayHaveMetItself
+        ? admission.admit({ request: { ...request, uid: AS_IF_NEW }, namespaceLabels })
+        : verdict;
     },
   };
 }

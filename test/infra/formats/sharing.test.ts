@@ -71,6 +71,17 @@ describe("exclude", () => {
   );
 });
 
+test("a cluster can keep each policy's own action while the others are in the shadow", async () => {
+  const lenient = policy("lenient", [{ ...refuse, validate: { deny: {} } }]);
+  const { handlers } = await configOf([policy("strict", [refuse]), lenient], {
+    mode: { a: "own", default: "audit" },
+  });
+  expect(handlers.map(({ mode }) => mode)).toEqual([
+    { a: "deny", default: "audit" },
+    { a: "audit", default: "audit" },
+  ]);
+});
+
 test("an exception that names a policy covers its rules, and nothing that only starts alike", async () => {
   const documents = [policy("shop", [refuse, { ...refuse, name: "again" }]), tenants("shop", [refuse])];
   using project = await projectWith(

@@ -277,6 +277,23 @@ describeCluster("a migration", () => {
     ]);
   });
 
+  test("a rule of uniqueness does not hold an object against itself", async () => {
+    const others = { urlPath: "/api/v1/namespaces/shop/configmaps", jmesPath: "items[].data.owner" };
+    const deny = {
+      conditions: [{ key: "{{ request.object.data.owner || '' }}", operator: "AnyIn", value: "{{ taken }}" }],
+    };
+    configure([
+      clusterPolicy({
+        match: of("ConfigMap"),
+        context: [{ name: "taken", apiCall: others }],
+        validate: { deny },
+      }),
+    ]);
+    expect((await audit()).code).toBe(0);
+    await cluster.given(configMap("twin", { metadata: inShop, data: { owner: "nobody" } }));
+    expect((await audit()).result.workloads.map(({ name }) => name)).toEqual(["orphan", "twin"]);
+  });
+
   test("a workload has one finding, and none once it is fixed", async () => {
     const exception = object("kyverno.io/v2", "PolicyException", "fine", {
       spec: {
