@@ -1,5 +1,6 @@
 // A policy source's `exclude`: what is left to another engine.
 
+import type { UnknownObject } from "../../shared/kubernetes/objects.ts";
 import { unique } from "../../shared/values/collections.ts";
 import { valueAt } from "../../shared/values/json.ts";
 import { didYouMean } from "../base/suggestions.ts";
@@ -25,6 +26,11 @@ export function subjectOf({ fullName, origin }: ReadPolicy): Subject {
   return { fullName, ...origin };
 }
 
+/** The first rule that applies ends such a policy, so another would apply in the place of one that is left out. */
+function hasFirstMatch(policy: UnknownObject): boolean {
+  return valueAt(policy, ["spec", "applyRules"]) === "One";
+}
+
 /** A name that matches nothing would leave in force what was meant to be left out. */
 export function findExclusionMistakes(exclude: readonly string[], manifests: readonly Manifest[]): string[] {
   const subjects = manifests.flatMap(({ value }) => {
@@ -32,8 +38,7 @@ export function findExclusionMistakes(exclude: readonly string[], manifests: rea
     const rules = [valueAt(value, ["spec", "rules"]) ?? []]
       .flat()
       .map((rule) => String(valueAt(rule, ["name"])));
-    // The first rule that applies ends such a policy, so another would apply in the place of one that is left out.
-    const isIndivisible = valueAt(value, ["spec", "applyRules"]) === "One" && rules.length > 1;
+    const isIndivisible = hasFirstMatch(value) && rules.length > 1;
     return [whole, ...rules.map((rule) => ({ ...whole, rule }))].map((one: Subject) => ({
       ...one,
       isIndivisible,
@@ -53,11 +58,16 @@ export function findExclusionMistakes(exclude: readonly string[], manifests: rea
 /** The line for a source's settings that leaves out these too. Undefined if none of them is a matter of support. */
 export function excludeLineFor(
   diagnostics: readonly Diagnostic[],
-  exclude: readonly string[] = [],
+  { manifests, exclude = [] }: { manifests: readonly Manifest[]; exclude?: readonly string[] },
 ): string | undefined {
+  const indivisible = manifests
+    .filter(({ value }) => hasFirstMatch(value))
+    .map(({ value }) => fullNameOf(value));
   const names = diagnostics
     .filter(({ severity }) => severity === "unsupported" || severity === "unserved")
-    .map(({ fullName, policy, rule }) => [fullName ?? policy, rule].filter(Boolean).join("/"));
+    .map(({ policy, fullName = policy, rule }) =>
+      rule && !indivisible.includes(fullName) ? `${fullName}/${rule}` : fullName,
+    );
   if (names.length === 0) return undefined;
   return `exclude: [${unique([...exclude, ...names])
     .map((name) => JSON.stringify(name))

@@ -142,7 +142,7 @@ export function loadPolicies(root: string, entries: readonly (string | PolicySou
     advice: sources.flatMap((source) => {
       const line = excludeLineFor(
         diagnostics.filter(({ place }) => sourceOf.get(place.file) === source),
-        source.exclude,
+        source,
       );
       return line ? `{ path: ${JSON.stringify(source.path)}, ${line} }` : [];
     }),

@@ -154,6 +154,7 @@ const EXEMPTIONS: Record<string, string> = {
   "not-control-plane":
     "nodes, CSRs, IP addresses, pod bindings and pod deletions, when the control plane or a node asks",
   "not-secret": "Secrets",
+  "not-probe": "dry runs of Postern's own probe",
   "not-excused": "what an exception is sure to excuse",
   "not-finalizer-removal": "updates that only remove finalizers from what is being deleted",
   "not-rollout":

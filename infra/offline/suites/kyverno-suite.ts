@@ -18,6 +18,7 @@ import { withoutNulls } from "../../kube/defaults.ts";
 import { Kinds } from "../../kube/kinds.ts";
 import { bareProject, clusterOrFirst, loadProject } from "../../project/project.ts";
 import { imageSchema, registriesOf, type ListedImage } from "../images.ts";
+import { globalEntrySchema, standInsFor } from "./global-entries.ts";
 import { giveVariables, isToldOtherwise, valuesSchema, type Values } from "./kyverno-values.ts";
 import { type TestedHandler } from "./trial.ts";
 
@@ -66,7 +67,7 @@ const expectation = fields({
 });
 
 const testSchema = fields({
-  ...ignored("kind", "metadata", "name", "targetResources", "globalContextEntries"),
+  ...ignored("kind", "metadata", "name", "targetResources"),
   ...ignored("jsonPayload", "jsonPayloads", "httpPayloads", "envoyPayloads"),
   apiVersion: z.string().optional(),
   policies: paths,
@@ -87,6 +88,7 @@ const testSchema = fields({
       }),
     )
     .default([]),
+  globalContextEntries: z.array(globalEntrySchema).default([]),
   images: z.array(imageSchema).default([]),
   secrets: z.record(z.string(), z.string()).default({}),
   results: z.array(expectation).default([]),
@@ -148,7 +150,7 @@ export interface KyvernoSuite {
 }
 
 function parseSource<Schema extends z.ZodType>(schema: Schema, source: Source): z.output<Schema> {
-  const value = withoutNulls(source.value, ["values", "globalValues", "body"]);
+  const value = withoutNulls(source.value, ["values", "globalValues", "body", "data"]);
   const [issue] = issuesOf(schema, value);
   return issue ? failAt(source, issue.path, formatIssue(issue)) : schema.parse(value);
 }
@@ -190,7 +192,12 @@ export async function readKyvernoSuite(
     ...test.exceptions,
     ...test.paramResources,
   ];
-  const manifests = policyFiles.flatMap((path) => readPolicyFiles(near(path)).manifests);
+  const standIns = standInsFor(source, test.globalContextEntries, objectsIn);
+  test.apiCallResponses.push(...standIns.map(({ answer }) => answer));
+  const manifests = [
+    ...policyFiles.flatMap((path) => readPolicyFiles(near(path)).manifests),
+    ...standIns.map(({ manifest }) => manifest),
+  ];
   const resources = test.resources.flatMap(objectsIn);
   const values = test.values ?? read(valuesSchema, test.variables);
   const user = read(userSchema, test.userinfo);

@@ -29,10 +29,7 @@ function problemOf(
   const template = own(TEMPLATE_PATHS, kind as WorkloadKind)?.join(".");
   const inPod = template !== undefined && path.startsWith(template) ? path.slice(template.length + 1) : path;
   // A message that quotes its object's name has only that object.
-  const nameless = [names[0] ?? owner.name, owner.name].reduce(
-    (text, name) => text.replaceAll(name, ""),
-    message,
-  );
+  const nameless = message.replaceAll(names[0] ?? owner.name, owner.name);
   const sort = ["refused", "warned", "audited"].includes(outcome) ? "violation" : outcome;
   return [
     handler,

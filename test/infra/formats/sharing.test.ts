@@ -44,6 +44,7 @@ describe("exclude", () => {
   const folder = [
     policy("mixed", [refuse, generate]),
     object("kyverno.io/v2", "ClusterCleanupPolicy", "sweep"),
+    policy("first", [generate, refuse], { applyRules: "One" }),
     tenants("a", [generate]),
     tenants("b", [{ ...refuse, name: "make" }]),
   ];
@@ -51,7 +52,7 @@ describe("exclude", () => {
   test("the build prints the line to add, and with it the rest runs", async () => {
     const { message } = await configOf(folder).catch((error) => error);
     const exclude = JSON.parse(/\{ path: "policies", exclude: (.*) \}$/.exec(message)[1]);
-    expect(exclude.toSorted()).toEqual(["a/own/make", "mixed/make", "sweep"]);
+    expect(exclude.toSorted()).toEqual(["a/own/make", "first", "mixed/make", "sweep"]);
     expect(await namesIn(folder, { exclude })).toEqual(["mixed/refuse", "b/own/make"]);
   });
 
@@ -155,6 +156,32 @@ describe("a GlobalContextEntry", () => {
       ["shop", "other"].map((name) => admit(config, pod({ name }), world)),
     );
     expect([known.allowed, unknown.violations.length, unknown.errors]).toEqual([true, 1, []]);
+  });
+
+  test.each([
+    [viaRule({ name: "teams", jmesPath: "[].metadata.name" }), { resources: [configMap("shop")] }],
+    [
+      viaCel("globalContext.get('teams', 'names')"),
+      { data: { all: [{ id: "shop" }] }, fieldPath: "all", projections: [{ name: "names", path: "[].id" }] },
+    ],
+  ])("can be given by a suite (%#)", async (document, given) => {
+    using project = await createProject({
+      "policy.json": document,
+      "pods.json": { apiVersion: "v1", kind: "List", items: [pod({ name: "shop" }), pod({ name: "other" })] },
+      "kyverno-test.yaml": {
+        policies: ["policy.json"],
+        resources: ["pods.json"],
+        globalContextEntries: [{ name: "teams", ...given }],
+        results: Object.entries({ shop: "pass", other: "fail" }).map(([name, result]) => ({
+          policy: "policy",
+          kind: "Pod",
+          resources: [name],
+          result,
+        })),
+      },
+    });
+    const { code, stdout, stderr } = await project.run(["test"]);
+    expect([code, stdout + stderr]).toEqual([0, expect.stringContaining("2 passed")]);
   });
 
   test("that is not among the files stops the build", () =>
