@@ -31,7 +31,7 @@ test.each([
     checking({ kinds: ["Service"] }, { controllers: "deny" }),
     "controllers: applies only to a validator of Pods",
   ],
-  [changing({}, { mode: "warn" }), "mode: unknown key"],
+  [changing({}, { mode: "warn" }), 'mode: a mutator takes "audit"'],
   [changing({ operations: ["CREATE", "UPDATE"] }), "match.operations: pods are mutated on CREATE only"],
   [
     changing({ kinds: ["Service"], operations: ["DELETE"] }),

@@ -44,8 +44,8 @@ test.for([
   ["a level", builtIn.podSecurity({ level: "baseline" }), builtIn.podSecurity({ level: "restricted" })],
   [
     "an edit",
-    builtIn.addMetadata({ labels: { a: "b" } }),
-    builtIn.addMetadata({ labels: { a: "b" }, overwrite: true }),
+    builtIn.scheduling({ nodeSelector: { a: "b" } }),
+    builtIn.scheduling({ nodeSelector: { a: "b", c: "d" } }),
   ],
 ])("a screen that is wrong about %s is dropped, with one note", ([, lenient, strict]) => {
   const notes = captureNotes();
