@@ -74,13 +74,15 @@ async function measure(pods, findings) {
     },
   });
   const startedAt = performance.now();
-  const { code, stderr } = await project.run(["audit", "-o", "json"], {
+  const { code, stdout, stderr } = await project.run(["audit", "-o", "json"], {
     env: { NODE_OPTIONS: "--require ./peak.cjs" },
   });
   const seconds = (performance.now() - startedAt) / 1000;
   server.close();
   assert.equal(code, 1, stderr);
-  assert.ok(stderr.includes(`${pods} objects audited in 1 cluster: ${findings} refused`), stderr);
+  const { clusters, workloads } = JSON.parse(stdout);
+  const refused = new Set(workloads.flatMap((one) => one.findings.flatMap(({ names }) => names)));
+  assert.deepEqual([clusters[0].objects, refused.size], [pods, findings]);
   return [pods, findings, seconds, Number(/peak (\d+)$/.exec(stderr)[1]) / 1024].map(figure);
 }
 
