@@ -18,5 +18,7 @@ export default defineConfig({
     maxWorkers: 2,
     testTimeout: 60_000,
     hookTimeout: 120_000,
+    // The default of one second is too short for another process on a busy machine.
+    expect: { poll: { timeout: 15_000 } },
   },
 });

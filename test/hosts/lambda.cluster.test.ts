@@ -105,7 +105,7 @@ describeCluster("a function on Lambda", { timeout: 120_000 }, () => {
     expect((await cluster.dryRun(labelled({ litter: "yes" }))).body.metadata.labels.stamp).toBeDefined();
     await cluster.dryRun(pod());
     expect(running.instances.every(({ daemon }) => daemon.running)).toBe(true);
-    expect(running.output()).toContain("background work");
+    await expect.poll(running.output).toContain("background work");
   });
 
   test("past 6 MiB a validator refuses, and a pod mutator is skipped", async () => {
@@ -158,7 +158,7 @@ describeCluster("a function on Lambda", { timeout: 120_000 }, () => {
     const { onUpdate, zip } = aws.functions["postern-default-prod"];
     onUpdate({ zip, variables });
     expect((await cluster.dryRun(pod())).message).toContain("failed calling webhook");
-    expect(running.output()).toContain("it must be a JSON object");
+    await expect.poll(running.output).toContain("it must be a JSON object");
     expect(running.output()).not.toContain(SECRET);
     aws.secrets[SECRET_ID] = stored;
     expect((await cluster.dryRun(pod())).admitted).toBe(true);

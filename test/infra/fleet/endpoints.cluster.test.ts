@@ -93,7 +93,8 @@ describeCluster("a canary and a production endpoint", { timeout: 120_000 }, () =
     async function goBack() {
       await switchTo(0);
       expect(await verdicts(VIOLATORS[rule])).toEqual(inBoth("the function and the cluster are out of step"));
-      for (const { host } of hosts) expect(JSON.stringify(host.logs())).toContain("out of step");
+      for (const { host } of hosts)
+        await expect.poll(() => JSON.stringify(host.logs())).toContain("out of step");
       await switchTo(1);
     }
     await withTraffic([rule], goBack, { mayRefuse: [staging, prod] });

@@ -169,9 +169,9 @@ describeCluster("a migration", () => {
         expect([admitted, body.metadata.labels, warnings]).toEqual([true, undefined, []]);
     }
     const wouldPatch = [{ handler: "stamp/rule", paths: ["metadata.labels"] }];
-    expect(running.logs()).toContainEqual(
-      expect.objectContaining({ kind: "ConfigMap", audited: ["stamp/rule"], wouldPatch }),
-    );
+    await expect
+      .poll(running.logs)
+      .toContainEqual(expect.objectContaining({ kind: "ConfigMap", audited: ["stamp/rule"], wouldPatch }));
     expect(running.output()).not.toContain("a-value");
     await cluster.install(configurations.map((one) => ({ ...one, webhooks: [] })));
   });
