@@ -6,7 +6,7 @@ import { readDocuments } from "../../infra/base/yaml/read.ts";
 import { handlersOfPolicies } from "../../infra/formats/handlers.ts";
 import { readLibrary, readPolicyFiles } from "../../infra/formats/load.ts";
 import { findSuites } from "../../infra/offline/suites/run.ts";
-import { groupBy } from "../../shared/values/collections.ts";
+import { groupBy, unique } from "../../shared/values/collections.ts";
 import { trialsOf } from "./screened-rules.ts";
 
 /** Those that read pods or workloads. */
@@ -33,17 +33,23 @@ export function builtInHandlers() {
     .map((handler) => ({ handler, label: handler.name }));
 }
 
-/** A Gatekeeper template is read with each constraint that its suite names, and any other file by itself. */
-function policySetsIn(folder) {
-  const pairs = findSuites(folder).flatMap((suite) =>
+/** Those that the library's suites name. Its samples repeat one name, so each constraint gets its own. */
+function templatesAndConstraintsIn(folder) {
+  const files = findSuites(folder).flatMap((suite) =>
     readDocuments(suite)
       .flatMap(({ value }) => (value.tests ? trialsOf(value) : []))
-      .map(({ policies }) =>
-        policies.flatMap((path) => readPolicyFiles(join(dirname(suite), path)).manifests),
-      ),
+      .flatMap(({ policies }) => policies.map((path) => join(dirname(suite), path))),
   );
+  const manifests = unique(files).flatMap((file) => readPolicyFiles(file).manifests);
+  for (const [at, { value }] of manifests.entries())
+    if (value.kind !== "ConstraintTemplate") value.metadata.name += `-${at}`;
+  return manifests;
+}
+
+/** Constraints are read together, so that they share one WebAssembly module as in a project. Other files are read singly. */
+function policySetsIn(folder) {
   const byFile = groupBy(readPolicyFiles(folder).manifests, (manifest) => manifest.placeOf().file);
-  return [...pairs, ...byFile.values()];
+  return [templatesAndConstraintsIn(folder), ...byFile.values()];
 }
 
 export function libraryHandlers(folder) {
