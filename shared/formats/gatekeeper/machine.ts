@@ -151,10 +151,10 @@ export class Instance {
     return parseJson(this.#textAt(this.opa.opa_json_dump(address)));
   }
 
-  /** Drops all that is above `from`, and puts a value there. */
-  layer(from: number, value: unknown): Layer {
+  /** Drops all that is above `from`, and puts a JSON value there. */
+  layer(from: number, json: string): Layer {
     this.opa.opa_heap_ptr_set(from);
-    const address = this.#parse(stringifyJson(value));
+    const address = this.#parse(json);
     return { address, end: this.opa.opa_heap_ptr_get() };
   }
 
@@ -205,12 +205,20 @@ interface Layer {
   end: number;
 }
 
+/** A review as Rego reads it. */
+interface Input {
+  namespace: object | undefined;
+  json: string;
+}
+
 export class Machine {
   readonly #start: () => Instance;
   readonly #readable: Readable;
   #instance: Instance | undefined;
   #data: (Layer & { inventory: Inventory }) | undefined;
-  #input: (Layer & { request: AdmissionRequest; namespace: object | undefined }) | undefined;
+  #input: (Layer & { of: Input }) | undefined;
+  /** These outlast an instance, so that a review is written out once however many evaluations are cut short. */
+  readonly #inputs = new WeakMap<AdmissionRequest, Input>();
 
   constructor(module: WasmModule, builtins: Builtins, readable: Readable) {
     this.#readable = readable;
@@ -225,30 +233,19 @@ export class Machine {
     inventory?: Inventory,
   ): unknown[] {
     spend(STEPS_TO_EVALUATE);
-    const { reviewFields, dataFields, unsynced } = this.#readable;
+    const input = this.#inputFor(request, namespace);
+    const { dataFields, unsynced } = this.#readable;
     try {
       const instance = (this.#instance ??= this.#start());
       instance.grant();
       if (!this.#data || (inventory && !isSame(inventory, this.#data.inventory))) {
         const lists = inventory ?? [];
-        const layer = instance.layer(
-          instance.base,
-          cutTo(dataFields, { inventory: treeOf(lists, unsynced) }),
-        );
-        this.#data = { ...layer, inventory: lists };
+        const json = stringifyJson(cutTo(dataFields, { inventory: treeOf(lists, unsynced) }));
+        this.#data = { ...instance.layer(instance.base, json), inventory: lists };
         this.#input = undefined;
       }
-      if (this.#input?.request !== request || (namespace && namespace !== this.#input.namespace)) {
-        const object = request.operation === "DELETE" ? request.oldObject : request.object;
-        const review = { ...request, object, namespaceObject: namespace };
-        // The API server puts a Namespace in itself, and Gatekeeper takes it out again.
-        if (isAboutNamespace(request)) review.namespace = undefined;
-        this.#input = {
-          ...instance.layer(this.#data.end, cutTo(reviewFields, review)),
-          request,
-          namespace,
-        };
-      }
+      if (this.#input?.of !== input)
+        this.#input = { ...instance.layer(this.#data.end, input.json), of: input };
       const result = instance.run(entrypoint, this.#data, this.#input);
       instance.settle();
       return result;
@@ -259,6 +256,22 @@ export class Machine {
       instance?.settle();
       throw error instanceof Wasm.RuntimeError ? new BudgetExceeded(TRAPPED) : error;
     }
+  }
+
+  #inputFor(request: AdmissionRequest, namespace: object | undefined): Input {
+    const known = this.#inputs.get(request);
+    if (known && (!namespace || namespace === known.namespace)) {
+      // After a cut it goes into fresh memory, which is many times as slow.
+      if (!this.#instance) spend(known.json.length);
+      return known;
+    }
+    const object = request.operation === "DELETE" ? request.oldObject : request.object;
+    const review = { ...request, object, namespaceObject: namespace };
+    // The API server puts a Namespace in itself, and Gatekeeper takes it out again.
+    if (isAboutNamespace(request)) review.namespace = undefined;
+    const input = { namespace, json: stringifyJson(cutTo(this.#readable.reviewFields, review)) };
+    this.#inputs.set(request, input);
+    return input;
   }
 }
 

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { toYamlStream } from "../../../../infra/base/yaml/write.ts";
 import { testApp } from "../../../support/app.ts";
 import { constraint, NO_LATEST, PODS, regoPolicy, template } from "../../../support/gatekeeper.ts";
@@ -147,6 +147,17 @@ test("running out of memory fails one request only", async () => {
   );
   expect((await app.validate(pod({ name: "9000000" }))).message).toContain("64 MiB");
   expect((await app.validate(pod({ name: "2" }))).allowed).toBe(true);
+});
+
+test("a review is written out once, however many evaluations are cut short", async () => {
+  const body =
+    "count(numbers.range(1, to_number(input.review.name))) > 5\nmsg := input.review.object.metadata.name";
+  const more = ["second", "third"].map((name) => constraint("Big", {}, name));
+  const app = appOf(regoPolicy("Big", body), more);
+  using stringify = vi.spyOn(JSON, "stringify");
+  expect((await app.validate(pod({ name: "9000000" }))).message).toMatch(/big: .*second: .*third: /s);
+  const forRego = stringify.mock.calls.filter(([value]) => value?.name === "9000000" && value.object);
+  expect(forRego).toHaveLength(1);
 });
 
 const TWIN = 'data.inventory.namespace[ns].v1.Pod[input.review.name]\nmsg := sprintf("also in %v", [ns])';
