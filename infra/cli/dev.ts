@@ -10,7 +10,7 @@ import { loadProject } from "../project/project.ts";
 import { findUrlMistake } from "../project/schema.ts";
 import { watchProject } from "../project/watch.ts";
 import { startDev, type DevOptions, type DevSession } from "../tools/dev/dev.ts";
-import { freePort } from "../tools/sandbox/daemon.ts";
+import { freePort } from "../tools/sandbox/ports.ts";
 import type { ExitCode, ProjectOptions } from "./program.ts";
 import { exitOnSignals } from "./signals.ts";
 

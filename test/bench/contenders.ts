@@ -5,7 +5,7 @@ import { existsSync, symlinkSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { requireProgram } from "../../infra/base/programs.ts";
 import { waitFor } from "../../infra/base/wait.ts";
-import { freePort } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 import { startCluster } from "../support/cluster.ts";
 import { namespace } from "../support/objects.ts";
 import { createProject } from "../support/project.ts";

@@ -3,7 +3,8 @@ import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 import { COMPATIBILITY_DATE } from "../../infra/hosts/workers/wrangler.ts";
 import { bundle } from "../../infra/project/bundle.ts";
-import { freePort, startDaemon } from "../../infra/tools/sandbox/daemon.ts";
+import { startDaemon } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 import { createProject, SECRET } from "../support/project.ts";
 import { openConnection } from "./load.ts";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import { COMPATIBILITY_DATE } from "../../infra/hosts/workers/wrangler.ts";
-import { freePort } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 import { SECRET } from "../support/project.ts";
 import { askOnce, interleave, openConnection } from "./load.ts";
 import { startProgram, startServer, WORKERD } from "./servers.ts";

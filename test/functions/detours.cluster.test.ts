@@ -2,7 +2,7 @@
 
 import * as handlers from "postern/handlers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { freePort } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 import { startCluster } from "../support/cluster.ts";
 import { eventually } from "../support/controllers.ts";
 import { describeCluster } from "../support/describe.ts";

@@ -1,7 +1,7 @@
 // `verifyImages` through a real API server, on what the real cosign has signed.
 
 import { afterAll, afterEach, beforeAll, describe, expect, test } from "vitest";
-import { freePort } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 import { startCluster } from "../support/cluster.ts";
 import { ISSUER, LAYOUTS, startCosign } from "../support/cosign.ts";
 import { RUNTIMES, startFunction } from "../support/function.ts";

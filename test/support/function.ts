@@ -4,7 +4,8 @@ import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { waitFor } from "../../infra/base/wait.ts";
 import { COMPATIBILITY_DATE } from "../../infra/hosts/workers/wrangler.ts";
 import { createApi } from "../../infra/kube/api.ts";
-import { freePort, startDaemon } from "../../infra/tools/sandbox/daemon.ts";
+import { startDaemon } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 import { startFunctionUrl } from "./lambda.ts";
 import { SECRET } from "./project.ts";
 

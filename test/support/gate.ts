@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { freePort } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 
 /** A loopback TCP port in front of the function, which a test can point elsewhere, delay or close. */
 export async function startGate() {

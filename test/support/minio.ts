@@ -3,7 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { AwsClient } from "aws4fetch";
 import { waitFor } from "../../infra/base/wait.ts";
-import { freePort, startDaemon } from "../../infra/tools/sandbox/daemon.ts";
+import { startDaemon } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 import { DUMMY_AWS } from "./lambda.ts";
 
 /** A real MinIO with one bucket. `env` points a function at it. */

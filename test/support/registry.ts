@@ -5,7 +5,8 @@ import { once } from "node:events";
 import { createServer, request as forward } from "node:http";
 import { requireProgram } from "../../infra/base/programs.ts";
 import { waitFor } from "../../infra/base/wait.ts";
-import { freePort, startDaemon } from "../../infra/tools/sandbox/daemon.ts";
+import { startDaemon } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 import { createProject } from "./project.ts";
 
 export const LOGIN = btoa("robot:open-sesame");

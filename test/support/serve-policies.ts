@@ -1,5 +1,5 @@
 import { toYamlStream } from "../../infra/base/yaml/write.ts";
-import { freePort } from "../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../infra/tools/sandbox/ports.ts";
 import { startFunction } from "./function.ts";
 import { createProject } from "./project.ts";
 

@@ -29,7 +29,8 @@ import { urlTokensOf } from "../../project/destination.ts";
 import { authorizedApi } from "../../project/function-api.ts";
 import { clusterOrFirst, type Project } from "../../project/project.ts";
 import { startControlPlane, type ControlPlane } from "../sandbox/control-plane.ts";
-import { freePort, restartable, startDaemon } from "../sandbox/daemon.ts";
+import { restartable, startDaemon } from "../sandbox/daemon.ts";
+import { freePort } from "../sandbox/ports.ts";
 import { devIdentity, type DevIdentity } from "./identity.ts";
 
 export interface DevOptions {

@@ -8,7 +8,8 @@ import { requireProgram } from "../../base/programs.ts";
 import { waitFor } from "../../base/wait.ts";
 import { createApi, type Api } from "../../kube/api.ts";
 import { createCertificate } from "./certificates.ts";
-import { freePorts, startDaemon, type Daemon } from "./daemon.ts";
+import { startDaemon, type Daemon } from "./daemon.ts";
+import { freePort } from "./ports.ts";
 
 interface ControlPlaneOptions {
   /** Extra kube-apiserver flags. A flag given here wins over a default. */
@@ -58,7 +59,7 @@ export async function startControlPlane({
   audit = false,
 }: ControlPlaneOptions = {}): Promise<ControlPlane> {
   const programs = { etcd: requireProgram("etcd"), apiServer: requireProgram("kube-apiserver") };
-  const [port, etcdPort, peerPort] = await freePorts(3);
+  const [port, etcdPort, peerPort] = await Promise.all([freePort(), freePort(), freePort()]);
   const url = `https://127.0.0.1:${port}`;
   const etcdUrl = `http://127.0.0.1:${etcdPort}`;
   const peerUrl = `http://127.0.0.1:${peerPort}`;

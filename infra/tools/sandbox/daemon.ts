@@ -1,7 +1,5 @@
 import { spawn, type SpawnOptions } from "node:child_process";
-import { once } from "node:events";
 import { closeSync, openSync, readFileSync } from "node:fs";
-import { createServer, type AddressInfo } from "node:net";
 import { basename } from "node:path";
 
 /** A child process that does not outlive this one. */
@@ -82,17 +80,4 @@ export function restartable(launch: () => Promise<Daemon>): Restartable {
       await current?.stop();
     },
   };
-}
-
-/** Distinct loopback ports that were free a moment ago. */
-export async function freePorts(count: number): Promise<number[]> {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(servers.map((server) => once(server, "listening")));
-  const ports = servers.map((server) => (server.address() as AddressInfo).port);
-  await Promise.all(servers.map((server) => once(server.close(), "close")));
-  return ports;
-}
-
-export async function freePort(): Promise<number> {
-  return (await freePorts(1))[0]!;
 }

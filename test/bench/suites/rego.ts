@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { requireProgram } from "../../../infra/base/programs.ts";
 import { toYamlStream } from "../../../infra/base/yaml/write.ts";
-import { freePort } from "../../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../../infra/tools/sandbox/ports.ts";
 import { reviewOf } from "../../support/app.ts";
 import { appWithStore } from "../../support/facts.ts";
 import { startFunction } from "../../support/function.ts";

@@ -7,7 +7,7 @@ import { existsSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { waitFor } from "../../../infra/base/wait.ts";
-import { freePorts } from "../../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../../infra/tools/sandbox/ports.ts";
 import { settle, startCluster } from "../../support/cluster.ts";
 import { RUNTIMES, startFunction } from "../../support/function.ts";
 import { configMap, namespace, pod } from "../../support/objects.ts";
@@ -156,7 +156,7 @@ export async function run() {
 async function soak(runtime) {
   // Only there can the heap be measured, and the facts store be taken away.
   const isNode = runtime === "node";
-  const [port, teamsPort] = await freePorts(2);
+  const [port, teamsPort] = await Promise.all([freePort(), freePort()]);
   using teams = await startTeams(teamsPort);
   // The API server is the bottleneck, and spends much of its time collecting garbage.
   process.env.GOGC = "800";

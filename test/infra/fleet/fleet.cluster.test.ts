@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { collectionPath, listConfigurations } from "../../../infra/fleet/configurations.ts";
 import { createCertificate } from "../../../infra/tools/sandbox/certificates.ts";
-import { freePort } from "../../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../../infra/tools/sandbox/ports.ts";
 import { settle, startCluster } from "../../support/cluster.ts";
 import { describeCluster } from "../../support/describe.ts";
 import { startFunction } from "../../support/function.ts";

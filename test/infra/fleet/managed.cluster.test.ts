@@ -3,7 +3,7 @@ import { createServer } from "node:https";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { putConfiguration, readInstalled } from "../../../infra/fleet/configurations.ts";
-import { freePort } from "../../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../../infra/tools/sandbox/ports.ts";
 import { startCluster } from "../../support/cluster.ts";
 import { describeCluster } from "../../support/describe.ts";
 import { startFunction } from "../../support/function.ts";

@@ -2,7 +2,7 @@ import { afterAll, afterEach, beforeAll, expect, test, vi } from "vitest";
 import { targetOf } from "../../../infra/fleet/targets.ts";
 import { loadProject, requireCluster } from "../../../infra/project/project.ts";
 import { tryBuild } from "../../../infra/tools/audit/trial.ts";
-import { freePort } from "../../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../../infra/tools/sandbox/ports.ts";
 import { startCluster } from "../../support/cluster.ts";
 import { describeCluster } from "../../support/describe.ts";
 import { startFunction } from "../../support/function.ts";

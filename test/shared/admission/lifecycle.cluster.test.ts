@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { freePort } from "../../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../../infra/tools/sandbox/ports.ts";
 import { startCluster } from "../../support/cluster.ts";
 import { describeCluster } from "../../support/describe.ts";
 import { startFunction } from "../../support/function.ts";

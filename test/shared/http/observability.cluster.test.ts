@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { freePort } from "../../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../../infra/tools/sandbox/ports.ts";
 import { startCluster } from "../../support/cluster.ts";
 import { describeCluster } from "../../support/describe.ts";
 import { startFunction } from "../../support/function.ts";

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { toYamlStream } from "../../../../infra/base/yaml/write.ts";
-import { freePort } from "../../../../infra/tools/sandbox/daemon.ts";
+import { freePort } from "../../../../infra/tools/sandbox/ports.ts";
 import { startCluster } from "../../../support/cluster.ts";
 import { describeCluster } from "../../../support/describe.ts";
 import { RUNTIMES, startFunction } from "../../../support/function.ts";
