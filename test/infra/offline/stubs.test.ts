@@ -80,14 +80,9 @@ test("so does a suite, with its secrets", async () => {
 
 test("a misspelt field is a short type error, and an undeclared kind is one too", async () => {
   using project = await createProject({
-    "tsconfig.json": {
+    "source.json": {
+      extends: "./tsconfig.json",
       compilerOptions: {
-        target: "es2023",
-        module: "preserve",
-        strict: true,
-        noEmit: true,
-        skipLibCheck: true,
-        allowImportingTsExtensions: true,
         lib: ["esnext", "dom", "dom.iterable"],
         paths: { postern: [join(PACKAGE_ROOT, "shared/index.ts")] },
       },
@@ -106,7 +101,10 @@ test("a misspelt field is a short type error, and an undeclared kind is one too"
           return [helper(context), (await context.facts.get("Service", "a"))?.spec.ports, await context.facts.list("ConfigMap")];
         } });`,
   });
-  const { stdout } = await execute(join(PACKAGE_ROOT, "node_modules/.bin/tsc"), [], { cwd: project.root });
+  await project.must(["init"]);
+  const { stdout } = await execute(join(PACKAGE_ROOT, "node_modules/.bin/tsc"), ["-p", "source.json"], {
+    cwd: project.root,
+  });
   const errors = stdout.split("\n").filter((line) => line.startsWith("handlers.ts"));
   expect(errors.map((line) => /^handlers.ts\((\d+)/.exec(line)[1])).toEqual(["4", "5", "6", "7", "8"]);
   expect(errors.filter((line) => line.length > 160)).toEqual([]);

@@ -67,13 +67,8 @@ beforeAll(async () => {
     unsynced: [],
   });
   const { request } = reviewOf(pod());
-  ours = (one) => {
-    return (
-      withOwnBudget(() =>
-        machine.evaluate((policy.body as any).rego.entrypoint, { ...request, case: one } as any),
-      )[0] as any
-    ).answer;
-  };
+  ours = (one) =>
+    withOwnBudget(() => machine.evaluate(policy.body.rego.entrypoint, { ...request, case: one }))[0].answer;
 
   using project = await createProject({ "p.rego": REGO, "cases.json": stringifyJson(CASES) });
   const query = "[data.p.answer(c) | some c in input]";

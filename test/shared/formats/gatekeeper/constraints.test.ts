@@ -160,6 +160,14 @@ test("a review is written out once, however many evaluations are cut short", asy
   expect(forRego).toHaveLength(1);
 });
 
+test("loading a large review again after each failure is paid for", async () => {
+  const conflict = "msg := f(input.review.object.spec.containers[0].image)\n}\nf(x) = x\nf(x) = 1 {\ntrue";
+  const more = Array.from({ length: 11 }, (_, at) => constraint("Broken", {}, `more-${at}`));
+  const app = appOf(regoPolicy("Broken", conflict), more);
+  expect((await app.validate(pod())).message).not.toContain("budget");
+  expect((await app.validate(pod({ image: "a".repeat(1_000_000) }))).message).toContain("budget");
+});
+
 const TWIN = 'data.inventory.namespace[ns].v1.Pod[input.review.name]\nmsg := sprintf("also in %v", [ns])';
 const CONFIG =
   'export default { url: "https://example.com", clusters: { a: { trustUrlToken: true } }, policies: ["policy.yaml"] };';
